@@ -1,0 +1,8 @@
+"""Differentiable and Bayesian recalibration of censored, competing risk predictions.
+
+Names are imported on first use, so that the command line answers `--help` without loading JAX.
+"""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

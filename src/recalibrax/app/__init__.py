@@ -1,0 +1,1 @@
+"""Files, plots, reports and the command line."""

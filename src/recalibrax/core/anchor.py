@@ -1,0 +1,103 @@
+"""Refitting a multinomial model from the full-sample fit.
+
+At that fit every row's score and information are fixed columns, so one matrix product gives each replicate its
+exact first Newton step. The full sample's third derivatives correct that step, and a few scores finish it.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from recalibrax.core import likelihood, quasi_newton
+from recalibrax.core.likelihood import Model, Sample
+from recalibrax.core.linalg import invert
+from recalibrax.core.risk_sets import take
+from recalibrax.core.status import Status
+
+# Far enough out every score is tiny, even under separation. A lane that moves a log odds further is not trusted.
+_FURTHEST_LOG_ODDS = 10.0
+
+
+class Curvature(NamedTuple):
+    """Worth its memory only for a few destinations: the columns grow as K^4."""
+
+    columns: Array  # (pairs of destinations, pairs of features, rows)
+    derivative: Array  # (P, P, P), of the full sample's information
+    scale: Array
+
+
+class Anchor(NamedTuple):
+    rows: Array  # the subjects of known status; padding has all its features 0
+    model: Model  # on those rows
+    outcomes: Array  # (K, rows)
+    theta: Array
+    inverse: Array
+    reach: Array  # (F, F); d' reach d bounds the squared change of any row's log odds when its coefficients move by d
+    curvature: Curvature | None
+
+    def refit(self, weights: Array, report: Array) -> tuple[Array, Array]:
+        """Fit each lane of `weights` (n, lanes). The status is NOT_CONVERGED wherever Newton's method must decide."""
+        model, weights = self.model, take(weights, self.rows).T
+        fitted, _ = likelihood.normalise(model.log_odds(self.theta))
+        totals, expected = (_weighted_sums(values, model.features, weights) for values in (self.outcomes, fitted))
+        score = jax.vmap(model.project)(totals - expected)
+        if self.curvature is None:
+            step, inverse = score @ self.inverse, jnp.broadcast_to(self.inverse, (len(score), *self.inverse.shape))
+        else:
+            step, inverse = jax.vmap(self._corrected_step)(
+                score, jnp.einsum("ri,abi->rab", weights, self.curvature.columns)
+            )
+
+        def scores(theta: Array) -> Array:
+            return jax.vmap(lambda *lane: likelihood.score(model, *lane, guard_overflow=False))(
+                Sample(weights, totals), theta
+            )
+
+        def size(step: Array) -> Array:
+            return jnp.abs(step @ report.T).max(1)
+
+        empty = (totals[:, :, 0] == 0).any(1)
+        start = jnp.where(empty[:, None], jnp.nan, self.theta[None, :] + step)
+        theta, settled = quasi_newton.refine(scores, start, inverse, size, size(step))
+        moved = jnp.einsum("kfp,rp->rkf", model.basis, theta - self.theta[None, :])
+        near = ((moved @ self.reach * moved).sum(2) < _FURTHEST_LOG_ODDS**2).all(1)
+        status = jnp.where(settled & near, Status.OK, Status.NOT_CONVERGED)
+        return theta, jnp.where(empty, Status.EMPTY_CATEGORY, status).astype(jnp.int32)
+
+    def _corrected_step(self, score: Array, sums: Array) -> tuple[Array, Array]:
+        assert self.curvature is not None
+        _, derivative, scale = self.curvature
+        information = likelihood.assemble_information(self.model, sums)
+        step = invert(information, scale).matrix @ score
+        change = derivative @ step
+        inverse = invert(information + change, scale).matrix
+        return step - inverse @ (change @ step) / 2, inverse
+
+
+def build(
+    model: Model, category: Array, weights: Array, theta: Array, rows: Array, filled: Array, curved: bool
+) -> Anchor:
+    """Anchor at the estimate `theta`, on the `rows` that are `filled`."""
+    model = model.take(rows)
+    model = model._replace(features=jnp.where(filled[None, :], model.features, 0))
+    weights, features = jnp.where(filled, weights[rows], 0), model.features
+    scale = likelihood.information_scale(model, weights)
+    inverse = invert(likelihood.information(model, weights, theta), scale).matrix
+    gram = features @ features.T
+    leverage = (features * (invert(gram, jnp.diag(gram), drop_flat=True).matrix @ features)).sum(0)
+    curvature = None
+    if curved:
+        covariances, products = likelihood.curvature_factors(model, theta)
+        derivative = jax.jacfwd(lambda theta: likelihood.information(model, weights, theta))(theta)
+        curvature = Curvature(covariances[:, None] * products[None], derivative, scale)
+    outcomes = likelihood.indicators(model, category[rows])
+    return Anchor(rows, model, outcomes, theta, inverse, gram * leverage.max(), curvature)
+
+
+def _weighted_sums(by_destination: Array, features: Array, weights: Array) -> Array:
+    """(lanes, K, F), through whichever intermediate is smaller."""
+    if len(features) <= len(weights):
+        return jnp.einsum("ri,kfi->rkf", weights, by_destination[:, None] * features[None])
+    return (weights[:, None] * by_destination[None]) @ features.T

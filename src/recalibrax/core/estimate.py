@@ -1,0 +1,115 @@
+"""Maximum likelihood on the rows: plain, with Firth's penalty, or with a ridge."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from recalibrax.core import likelihood, newton
+from recalibrax.core.likelihood import Model, Sample
+from recalibrax.core.linalg import invert
+from recalibrax.core.newton import Expansion
+from recalibrax.core.status import Status
+
+
+class Firth(NamedTuple):
+    """Jeffreys' prior as a penalty: half the log determinant of the information (Firth 1993)."""
+
+
+class Ridge(NamedTuple):
+    """The penalty theta' matrix theta / 2."""
+
+    matrix: Array
+
+
+Penalty = Firth | Ridge | None
+
+
+class Objective(NamedTuple):
+    """The penalised log-likelihood of one weighted sample."""
+
+    model: Model
+    sample: Sample
+    penalty: Penalty = None
+
+    @property
+    def scale(self) -> Array:
+        return likelihood.information_scale(self.model, self.sample.weights)
+
+    def penalty_value(self, theta: Array) -> Array:
+        if isinstance(self.penalty, Ridge):
+            return -theta @ self.penalty.matrix @ theta / 2
+        return invert(likelihood.information(self.model, self.sample.weights, theta), self.scale).log_determinant / 2
+
+    def value(self, theta: Array) -> Array:
+        plain = likelihood.loglik(self.model, self.sample, theta)
+        return plain if self.penalty is None else plain + self.penalty_value(theta)
+
+    def score(self, theta: Array) -> Array:
+        plain = likelihood.score(self.model, self.sample, theta)
+        return plain if self.penalty is None else plain + jax.grad(self.penalty_value)(theta)
+
+    def expand(self, theta: Array) -> Expansion:
+        plain = likelihood.expand(self.model, self.sample, theta)
+        if self.penalty is None:
+            return plain
+        value, gradient = jax.value_and_grad(self.penalty_value)(theta)
+        information = plain.information - jax.hessian(self.penalty_value)(theta)
+        if isinstance(self.penalty, Firth):
+            # Firth's objective is not concave everywhere; there, the plain information still points uphill.
+            information = jnp.where(invert(information, self.scale).singular, plain.information, information)
+        return Expansion(plain.value + value, plain.score + gradient, information)
+
+    def maximise(self, start: Array) -> newton.Maximum:
+        return newton.maximise(self.expand, start, self.scale, self.sample.weights.sum())
+
+
+class Estimate(NamedTuple):
+    theta: Array  # 0 when there is no estimate, which keeps derivatives finite
+    status: Array
+
+
+def solve(model: Model, category: Array, weights: Array, penalty: Penalty = None) -> Estimate:
+    """Fit the model, or say why it has no maximum. Not differentiable: see `differentiable`."""
+    model, weights, penalty = lax.stop_gradient((model, weights, penalty))
+    objective = Objective(model, likelihood.tally(model, category, weights), penalty)
+    # Starting with every category equally likely, only the design itself can make the information singular.
+    uniform = -model.project(model.offset) / (model.basis**2).sum((0, 1))
+    found = objective.maximise(uniform)
+    empty = (objective.sample.totals[:, 0] == 0).any() | ~((category == 0) & (weights != 0)).any()
+    failed = found.flat | ~found.converged
+    status = jnp.select(
+        [empty & (failed | (penalty is None)), found.flat & (found.evaluations == 1), found.flat, failed],
+        [
+            jnp.int32(code)
+            for code in (Status.EMPTY_CATEGORY, Status.RANK_DEFICIENT, Status.SEPARATED, Status.NOT_CONVERGED)
+        ],
+        jnp.int32(Status.OK),
+    )
+    return Estimate(jnp.where(status == Status.OK, found.theta, 0), status)
+
+
+def differentiable(model: Model, category: Array, weights: Array, penalty: Penalty, theta: Array) -> Array:
+    """The estimate `theta` as a differentiable function of the model, the weights and the penalty."""
+    return newton.implicit(Objective(model, likelihood.tally(model, category, weights), penalty), theta)
+
+
+def one_step(model: Model, category: Array, weights: Array, penalty: Penalty, theta: Array) -> Array:
+    """One Newton step from `theta` under other weights; NaN if they leave the information singular."""
+    objective = Objective(model, likelihood.tally(model, category, weights), penalty)
+    here = objective.expand(theta)
+    inverse = invert(here.information, objective.scale)
+    return jnp.where(inverse.singular, jnp.nan, theta + inverse.matrix @ here.score)
+
+
+def profile(objective: Objective, origin: Array, directions: Array) -> Array:
+    """The maximum of the objective over `origin + directions @ u`. Zero columns are ignored."""
+
+    def restricted(u: Array) -> Expansion:
+        here = objective.expand(origin + directions @ u)
+        return Expansion(here.value, here.score @ directions, directions.T @ here.information @ directions)
+
+    scale = objective.scale @ directions**2
+    found = newton.maximise(restricted, jnp.zeros_like(origin), scale, objective.sample.weights.sum(), drop_flat=True)
+    return objective.value(origin + directions @ found.theta)

@@ -1,0 +1,124 @@
+"""The multinomial logit likelihood behind every recalibration model; the binary model is K = 1.
+
+Subjects lie on the last axis. The outcomes enter only through `Sample.totals`, so the rows may be subjects,
+or any weighted points that stand in for them.
+"""
+
+from functools import reduce
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from recalibrax.core.newton import Expansion
+
+
+class Model(NamedTuple):
+    """Log odds against the reference: `(offset + basis @ theta) @ features`."""
+
+    features: Array  # (F, n); the first row is all ones
+    possible: Array | None  # (K, n); False at a structural zero
+    offset: Array  # (K, F); the coefficients of ideal calibration, so that theta = 0 is no update
+    basis: Array  # (K, F, P)
+
+    def coefficients(self, theta: Array) -> Array:
+        return self.offset + self.basis @ theta
+
+    def log_odds(self, theta: Array) -> Array:
+        return exclude_impossible(self.coefficients(theta) @ self.features, self.possible)
+
+    def project(self, by_coefficient: Array) -> Array:
+        """The chain rule from coefficients (K, F, ...) to parameters (P, ...)."""
+        return jnp.tensordot(self.basis, by_coefficient, ((0, 1), (0, 1)))
+
+    def take(self, rows: Array) -> "Model":
+        possible = None if self.possible is None else self.possible[:, rows]
+        return self._replace(features=self.features[:, rows], possible=possible)
+
+
+class Sample(NamedTuple):
+    """Sufficient statistics."""
+
+    weights: Array  # (n,)
+    totals: Array  # (K, F); weighted sums of the features over the subjects in each destination
+
+
+def exclude_impossible(log_odds: Array, possible: Array | None) -> Array:
+    return log_odds if possible is None else jnp.where(possible, log_odds, -jnp.inf)
+
+
+def indicators(model: Model, category: Array) -> Array:
+    """(K, n): which destination each subject reached."""
+    destinations = jnp.arange(1, len(model.offset) + 1, dtype=category.dtype)
+    return (category[None, :] == destinations[:, None]).astype(model.features.dtype)
+
+
+def tally(model: Model, category: Array, weights: Array) -> Sample:
+    return Sample(weights, (indicators(model, category) * weights[None, :]) @ model.features.T)
+
+
+def normalise(log_odds: Array, *, guard_overflow: bool = True) -> tuple[Array, Array]:
+    """The destinations' probabilities (K, n), and minus the log of the reference's (n,)."""
+    # Folding over categories fuses into one loop over subjects; a reduction along that short axis does not.
+    shift = lax.stop_gradient(reduce(jnp.maximum, log_odds, jnp.zeros_like(log_odds[0])))
+    if not guard_overflow:
+        shift = jnp.zeros_like(shift)
+    odds = jnp.exp(log_odds - shift[None, :])
+    total = reduce(jnp.add, odds, jnp.exp(-shift) if guard_overflow else jnp.ones_like(shift))
+    return odds * (1 / total)[None, :], shift + jnp.log(total)
+
+
+def log_probabilities(log_odds: Array) -> Array:
+    """(K + 1, n), the reference first."""
+    with_reference = jnp.concatenate([jnp.zeros_like(log_odds[:1]), log_odds])
+    return with_reference - normalise(log_odds)[1][None, :]
+
+
+def loglik(model: Model, sample: Sample, theta: Array) -> Array:
+    _, log_total = normalise(model.log_odds(theta))
+    return (model.coefficients(theta) * sample.totals).sum() - (sample.weights * log_total).sum()
+
+
+def score(model: Model, sample: Sample, theta: Array, *, guard_overflow: bool = True) -> Array:
+    fitted, _ = normalise(model.log_odds(theta), guard_overflow=guard_overflow)
+    return model.project(sample.totals - (fitted * sample.weights[None, :]) @ model.features.T)
+
+
+def information(model: Model, weights: Array, theta: Array) -> Array:
+    """Minus the exact Hessian. It does not depend on the outcomes."""
+    covariances, products = curvature_factors(model, theta)
+    return assemble_information(model, (covariances * weights[None, :]) @ products.T)
+
+
+def expand(model: Model, sample: Sample, theta: Array) -> Expansion:
+    return Expansion(
+        loglik(model, sample, theta), score(model, sample, theta), information(model, sample.weights, theta)
+    )
+
+
+def curvature_factors(model: Model, theta: Array) -> tuple[Array, Array]:
+    """Each row's information is a Kronecker product of two symmetric matrices; these are their upper triangles."""
+    fitted, _ = normalise(model.log_odds(theta))
+    covariances = [q * (float(j == k) - fitted[k]) for j, q in enumerate(fitted) for k in range(j, len(fitted))]
+    first, second = np.triu_indices(len(model.features))
+    return jnp.stack(covariances), model.features[first] * model.features[second]
+
+
+def assemble_information(model: Model, sums: Array) -> Array:
+    """The (P, P) information from the weighted sums of products of `curvature_factors`."""
+    destinations, features = (_positions_in_triangle(size) for size in model.offset.shape)
+    full = sums[destinations[:, None, :, None], features[None, :, None, :]]
+    return model.project(jnp.tensordot(full, model.basis, 2))
+
+
+def information_scale(model: Model, weights: Array) -> Array:
+    """The yardstick for a pivot of the information. The small constant makes mere rounding noise count as no spread."""
+    squares = (model.features**2 + 1e-6) @ weights
+    return ((model.basis**2).sum(0) * squares[:, None]).sum(0)
+
+
+def _positions_in_triangle(size: int) -> np.ndarray:
+    positions = np.zeros((size, size), np.int32)
+    positions[np.triu_indices(size)] = np.arange(size * (size + 1) // 2)
+    return np.maximum(positions, positions.T)

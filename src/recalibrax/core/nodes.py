@@ -1,0 +1,72 @@
+"""Refitting a binary model on a few dozen nodes in place of the rows.
+
+Apart from its sufficient statistics, the likelihood sums a smooth function of one number, logit(p). Interpolating
+that function on panels of Chebyshev nodes turns a sum over rows into a sum over nodes, whose weights are a fixed
+linear map of the row weights. Each replicate checks its own interpolation error.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from recalibrax.core import likelihood
+from recalibrax.core.estimate import Objective
+from recalibrax.core.likelihood import Model, Sample
+from recalibrax.core.quasi_newton import TOLERANCE
+from recalibrax.core.risk_sets import take, total_by
+from recalibrax.core.status import Status
+
+NODES = 14
+POSITIONS = -np.cos(np.linspace(0, np.pi, NODES))
+# From values at the nodes to Chebyshev coefficients. The last two coefficients bound the interpolation error.
+TO_CHEBYSHEV = np.linalg.inv(np.polynomial.chebyshev.chebvander(POSITIONS, NODES - 1))
+
+
+class Panels(NamedTuple):
+    """Rows sorted by logit(p), in blocks that each lie within one panel."""
+
+    rows: Array  # (blocks, size)
+    columns: Array  # (blocks, NODES + extra, size): Chebyshev polynomials, then other values to be summed
+    membership: Array  # (blocks,); the panel of each block
+    nodes: Array  # (panels, NODES)
+
+    def reduce(self, weights: Array) -> tuple[Array, Array]:
+        """From row weights (n, lanes) to node weights (lanes, panels * NODES) and weighted sums (lanes, extra)."""
+        sums = total_by(self.columns @ take(weights, self.rows), self.membership, len(self.nodes))
+        at_nodes = jnp.einsum("pkr,km->rpm", sums[:, :NODES], TO_CHEBYSHEV.astype(weights.dtype))
+        return at_nodes.reshape(len(at_nodes), -1), sums[:, NODES:].sum(0).T
+
+
+def polynomial_columns(position: Array, filled: Array, extra: Array) -> Array:
+    """`Panels.columns` from each row's position in its panel (-1 to 1) and its extra values (extra, blocks, size)."""
+    polynomials = [jnp.ones_like(position), position]
+    while len(polynomials) < NODES:
+        polynomials.append(2 * position * polynomials[-1] - polynomials[-2])
+    return jnp.where(filled[:, None, :], jnp.stack([*polynomials, *extra], axis=1), 0)
+
+
+def refit(model: Model, sample: Sample, start: Array, report: Array) -> tuple[Array, Array]:
+    """Fit a model on nodes in each lane. The status is NOT_CONVERGED wherever the rows must decide.
+
+    The error bound applies to `report @ theta`.
+    """
+
+    def one(sample: Sample) -> tuple[Array, Array]:
+        found = Objective(model, sample).maximise(start)
+        error = jnp.abs(report @ found.inverse) @ _score_error(model, sample.weights, found.theta)
+        trusted = found.converged & ~found.flat & (error < TOLERANCE).all()
+        no_events = sample.totals[0, 0] == 0
+        status = jnp.where(trusted, Status.OK, Status.NOT_CONVERGED)
+        return found.theta, jnp.where(no_events, Status.EMPTY_CATEGORY, status).astype(jnp.int32)
+
+    return jax.vmap(one)(sample)
+
+
+def _score_error(model: Model, weights: Array, theta: Array) -> Array:
+    fitted, _ = likelihood.normalise(model.log_odds(theta))
+    terms = (fitted * model.project(model.features[None])).reshape(len(theta), -1, NODES)
+    tails = jnp.abs(terms @ TO_CHEBYSHEV[-2:].T.astype(theta.dtype)).sum(2)
+    return tails @ jnp.abs(weights.reshape(-1, NODES).sum(1))

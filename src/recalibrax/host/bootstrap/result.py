@@ -1,0 +1,184 @@
+"""The result of a bootstrap."""
+
+import warnings
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from recalibrax.core.status import Status
+from recalibrax.host.bootstrap import intervals
+from recalibrax.host.bootstrap.run import Replicates
+from recalibrax.host.columns import Label, Rows, Table
+from recalibrax.host.design import NAMES
+from recalibrax.host.display import Readable, note_lines, number, percent, span, text_table
+from recalibrax.host.draws import predictive_quantiles
+from recalibrax.host.errors import Note, UnreliableIntervalWarning, check_choice, check_level
+from recalibrax.host.inference import FEW_CLUSTERS, Jackknife
+from recalibrax.host.record import FitRecord
+
+_FEWEST_IN_A_TAIL = 5
+
+
+class Bootstrap(Readable):
+    """Replicates of a vector of estimates. Subclasses give the estimates their names and shapes."""
+
+    def __init__(self, replicates: Replicates, estimates: np.ndarray, jackknife: Jackknife, level: float) -> None:
+        self._replicates, self._estimates, self._jackknife = replicates, estimates, jackknife
+        self.level, self.scheme, self.seed = level, replicates.scheme, replicates.seed
+        self.replicates = len(replicates.values)
+        self.target = replicates.outcome.target
+
+    @cached_property
+    def status(self) -> np.ndarray:
+        """An `rx.Status` code for each replicate."""
+        return self._replicates.status.max(1)
+
+    @property
+    def ok(self) -> np.ndarray:
+        """Whether each replicate has all its estimates."""
+        return self.status == Status.OK
+
+    @property
+    def failures(self) -> dict[str, int]:
+        """The number of replicates without an estimate, by reason."""
+        return {
+            Status(code).name.lower(): int(count)
+            for code, count in enumerate(np.bincount(self.status))
+            if code and count
+        }
+
+    @property
+    def notes(self) -> tuple[Note, ...]:
+        notes, failed = self._replicates.frame.notes(), int((~self.ok).sum())
+        if failed:
+            reasons = "; ".join(
+                f"{count:,} because {Status[name.upper()].reason}" for name, count in self.failures.items()
+            )
+            message = f"{failed:,} of {self.replicates:,} replicates failed to give an estimate: {reasons}."
+            if intervals.too_many_failed(failed, self.replicates, self.level):
+                advice = "Use a simpler form, Firth's fit or the posterior."
+                notes.append(
+                    Note(
+                        "too_many_failed",
+                        f"{message} That is too many for a {percent(self.level)} interval to be trusted, so none is given. {advice}",
+                    )
+                )
+            else:
+                notes.append(
+                    Note("failed_replicates", f"{message} Intervals use the others, so they are a little too narrow.")
+                )
+        if self.replicates * (1 - self.level) / 2 < _FEWEST_IN_A_TAIL * (1 - 1e-9):
+            message = f"{self.replicates:,} replicates are too few to place the ends of a {percent(self.level)} interval. Use 2,000 or more."
+            notes.append(Note("few_replicates", message))
+        clusters = self._replicates.outcome.clusters
+        if clusters is not None and len(clusters.levels) < FEW_CLUSTERS:
+            message = f"Resampling only {len(clusters.levels)} clusters understates the uncertainty. Prefer the fit's own intervals, which allow for that."
+            notes.append(Note("few_clusters", message))
+        return tuple(notes)
+
+    def interval(self, name: str, level: float | None = None, method: str = "percentile") -> tuple[Any, Any]:
+        """(lower, upper), by the "percentile" or the "bca" method. `level` defaults to that of the fit.
+
+        When so many replicates failed that they could fill a tail, the ends are NaN, with a warning.
+        """
+        return self._interval(name, level, method, 0)
+
+    def monte_carlo_error(self, name: str, level: float | None = None, method: str = "percentile") -> tuple[Any, Any]:
+        """The standard deviations of the two ends of `interval` over seeds."""
+        return self._interval(name, level, method, 1)
+
+    def summary(self) -> str:
+        rows = []
+        for title, position in self._rows():
+            ends, errors = self._ends(position, self.level, "percentile")
+            draws = self._successful(position)
+            se = draws.std(ddof=1) if len(draws) > 1 and not np.isnan(ends).any() else np.nan
+            rows.append([title, number(self._estimates[position]), number(se), span(*ends), number(errors.max())])
+        units = "subjects" if self._replicates.outcome.clusters is None else "clusters"
+        how = "supplied counts" if self.seed is None else f"{self.scheme} resampling of {units}, seed {self.seed}"
+        header = ["", "estimate", "se", f"{percent(self.level)} interval (percentile)", "Monte Carlo error"]
+        return "\n".join(
+            [f"Bootstrap: {self.replicates:,} replicates, {how}", text_table(header, rows), *note_lines(self.notes)]
+        )
+
+    def _rows(self) -> list[tuple[str, int]]:
+        """The title and position of each estimate that the summary shows."""
+        raise NotImplementedError
+
+    def _positions(self, name: str) -> np.ndarray:
+        raise NotImplementedError
+
+    def _arrange(self, name: str, vector: np.ndarray, *, spread: bool = False) -> Any:
+        raise NotImplementedError
+
+    def _successful(self, position: int) -> np.ndarray:
+        draws = self._replicates.values[:, position]
+        return draws[~np.isnan(draws)]
+
+    def _ends(self, position: int, level: float, method: str) -> tuple[np.ndarray, np.ndarray]:
+        draws = self._successful(position)
+        if intervals.too_many_failed(self.replicates - len(draws), self.replicates, level):
+            return np.full(2, np.nan), np.full(2, np.nan)
+        if method == "percentile":
+            return intervals.interval(draws, level)
+        influence = self._replicates.frame.centred_totals(self._jackknife.influence[position])
+        return intervals.interval(draws, level, (self._estimates[position], intervals.acceleration(influence)))
+
+    def _interval(self, name: str, level: float | None, method: str, which: int) -> tuple[Any, Any]:
+        check_choice("method", method, intervals.METHODS)
+        level = self.level if level is None else check_level(level)
+        ends = np.zeros((2, len(self._estimates)))
+        for position in self._positions(name):
+            ends[:, position] = self._ends(position, level, method)[which]
+        if np.isnan(ends).any():
+            self._warn(level, 4)
+        return self._arrange(name, ends[0], spread=bool(which)), self._arrange(name, ends[1], spread=bool(which))
+
+    def _warn(self, level: float, stacklevel: int) -> None:
+        message = (
+            f"{int((~self.ok).sum()):,} of {self.replicates:,} replicates failed, too many for a {percent(level)} interval to be "
+            "trusted, so its ends are NaN. See the bootstrap's `notes`."
+        )
+        warnings.warn(message, UnreliableIntervalWarning, stacklevel=stacklevel)
+
+
+class FitBootstrap(Bootstrap):
+    """Replicates of a fit. `draws["intercept"]` and `draws["slope"]` have replicates first, and NaN where one failed."""
+
+    def __init__(self, replicates: Replicates, record: FitRecord, jackknife: Jackknife) -> None:
+        super().__init__(replicates, record.values, jackknife, record.level)
+        self._record = record
+        replicates.values[~self.ok] = np.nan
+
+    @cached_property
+    def draws(self) -> dict[str, np.ndarray]:
+        draws = {name: np.array(self._arrange(name, self._replicates.values)) for name in NAMES}
+        for values in draws.values():
+            values[~self.ok] = np.nan
+        return draws
+
+    def predict_interval(
+        self, predictions: Table, level: float | None = None, *, categories: Sequence[Label] | None = None
+    ) -> tuple[Table, Table]:
+        """(lower, upper): percentile intervals for each new subject's updated probabilities, shaped as `Fit.predict` is."""
+        level, coding = self.level if level is None else check_level(level), self._record.coding
+        probabilities = coding.read(predictions, Rows(), categories)
+        if intervals.too_many_failed(int((~self.ok).sum()), self.replicates, level):
+            self._warn(level, 3)
+            ends = np.full((2, *probabilities.shape), np.nan)
+        else:
+            matrices = self._record.layout.matrices(self._replicates.values[self.ok])
+            ends, log_ratios = predictive_quantiles(coding, matrices, probabilities, level)
+            self._record.cohort.warn_if_outside(log_ratios)
+        return coding.write(predictions, ends[0], categories), coding.write(predictions, ends[1], categories)
+
+    def _rows(self) -> list[tuple[str, int]]:
+        return [(name, position) for position, name in enumerate(self._record.layout.names)]
+
+    def _positions(self, name: str) -> np.ndarray:
+        return self._record.layout.positions(name)
+
+    def _arrange(self, name: str, vector: np.ndarray, *, spread: bool = False) -> Any:
+        return self._record.layout.arrange(name, vector, spread=spread)

@@ -1,0 +1,97 @@
+"""What a bootstrap resamples, and how."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from recalibrax.core import resample
+from recalibrax.host.columns import Column, Table
+from recalibrax.host.errors import InputError, Note, plural, refuse_rows
+from recalibrax.host.outcome import Outcome
+from recalibrax.host.runtime import padded_size, put
+
+SCHEMES = ("multinomial", "poisson", "bayesian")
+# From this many units on, a multinomial draw starts from Poisson counts. Changing it changes every seed's replicates.
+_POISSON_FROM = 4096
+
+
+class Frame(NamedTuple):
+    """The sampling frame: units are subjects or clusters, numbered so that each design stratum is one run."""
+
+    of_row: np.ndarray  # (n,); rows of sampling weight 0 count as unit 0, where they weigh nothing
+    stratum: np.ndarray  # (units,)
+
+    def centred_totals(self, by_row: np.ndarray) -> np.ndarray:
+        """Sums over each unit's rows, less the mean of its stratum."""
+        totals = np.bincount(self.of_row, by_row, len(self.stratum))
+        return totals - (np.bincount(self.stratum, totals) / np.bincount(self.stratum))[self.stratum]
+
+    def notes(self) -> list[Note]:
+        alone = int((np.bincount(self.stratum) == 1).sum())
+        message = f"{plural(alone, 'unit')} cannot vary, being alone in a design stratum, so intervals are too narrow. Merge those strata."
+        return [Note("single_unit_strata", message)] if alone else []
+
+
+def sampling_frame(outcome: Outcome, strata: Table) -> Frame:
+    kept = outcome.kept
+    unit = (
+        np.where(kept, np.cumsum(kept, dtype=np.int32) - 1, 0) if outcome.clusters is None else outcome.clusters.codes
+    )
+    stratum = np.zeros(unit.max() + 1, np.int32)
+    if strata is None:
+        return Frame(unit, stratum)
+    codes = outcome.new_rows().crossed("strata", strata).codes
+    stratum[unit[kept]] = codes[kept]
+    refuse_rows(
+        kept & (stratum[unit] != codes),
+        "`strata` splits a cluster in <rows>. Whole clusters are resampled, so each must lie in one stratum.",
+    )
+    stratum = np.unique(stratum, return_inverse=True)[1].astype(np.int32)
+    if stratum.max() + 1 == len(stratum):
+        raise InputError(
+            "`strata` puts every unit in a stratum of its own, so nothing can be resampled. Give groups, not ids."
+        )
+    order = np.argsort(stratum, kind="stable")
+    return Frame(np.argsort(order).astype(np.int32)[unit], stratum[order])
+
+
+def build_scheme(name: str, seed: int, frame: Frame, rows: int) -> resample.Scheme:
+    """The scheme on the device, giving case weights for `rows` padded rows."""
+    count = len(frame.stratum)
+    size, stratified = padded_size(count), frame.stratum[-1] > 0
+    in_order = size == rows and np.array_equal(frame.of_row, np.arange(len(frame.of_row)))
+    units = resample.Units(
+        key=put(np.random.SeedSequence(seed).generate_state(1, np.uint64).reshape(())),
+        real=put(np.ones(count, bool), size),
+        of_row=None if in_order else put(frame.of_row, rows),
+        stratum=put(frame.stratum, size) if stratified and name != "multinomial" else None,
+    )
+    if name == "bayesian":
+        return resample.Bayesian(units)
+    if name == "poisson":
+        return resample.Poisson(units, put(resample.poisson_thresholds(1.0)))
+    if stratified or count < _POISSON_FROM:
+        sizes = np.bincount(frame.stratum).astype(np.int32)
+        starts = np.cumsum(sizes, dtype=np.int32) - sizes
+        return resample.Multinomial(units, put(starts[frame.stratum], size), put(sizes[frame.stratum], size), None)
+    draws = resample.most_scattered(size)
+    thresholds = resample.poisson_thresholds(resample.poisson_rate(count))
+    return resample.Multinomial(
+        units, put(np.zeros(draws, np.int32)), put(np.full(draws, count, np.int32)), put(thresholds)
+    )
+
+
+def read_counts(counts: Column, n: int) -> np.ndarray:
+    try:
+        array = np.asarray(counts)
+    except ValueError:
+        raise InputError(f"`counts` has rows of unequal length; each replicate needs {n:,} weights.") from None
+    if array.ndim != 2 or array.shape[1] != n or len(array) == 0 or array.dtype.kind not in "biuf":
+        raise InputError(
+            f"`counts` must be numbers of shape (replicates, {n}), a weight for each subject in each replicate, "
+            f"not {array.dtype} of shape {array.shape}."
+        )
+    refuse_rows(
+        ~(array.min(1) >= 0) | np.isinf(array.max(1)), "`counts` has a negative, missing or infinite weight in <rows>."
+    )
+    return array

@@ -1,0 +1,226 @@
+"""Users' columns and frames as NumPy arrays that are known to line up, and back again."""
+
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import narwhals.stable.v2 as nw
+import numpy as np
+
+from recalibrax.host.errors import InputError, refuse_rows
+from recalibrax.host.limits import MAX_ROWS
+
+Label = str | int | float | bool
+Column = Any  # a list, a NumPy or JAX array, or a pandas, polars or Arrow column
+Table = Any  # a column, a matrix, a frame, or a mapping of name to column
+
+_MISSING = "`{name}` is missing in <rows>. Fill in the values, or remove those rows from every column."
+
+
+class Factor(NamedTuple):
+    codes: np.ndarray
+    levels: tuple[Label, ...]
+
+    def is_in(self, labels: object) -> np.ndarray:
+        return np.array([level in labels for level in self.levels], bool)[self.codes]  # type: ignore[operator]
+
+
+@dataclass
+class Rows:
+    """Reads columns, and refuses one whose length or pandas index differs from those read before."""
+
+    length: int | None = None
+    length_from: str = ""
+    index: Any = None
+    index_from: str = ""
+
+    def array(self, name: str, column: Column) -> np.ndarray:
+        values = _to_numpy(name, column)
+        if values.ndim == 2 and values.shape[1] == 1:
+            values = values[:, 0]
+        if values.ndim != 1:
+            found = f"an array of shape {values.shape}" if values.ndim else f"{column!r:.60}"
+            raise InputError(f"`{name}` must be one column with a value for each subject, not {found}.")
+        if not 0 < len(values) <= MAX_ROWS:
+            raise InputError(f"`{name}` has {len(values):,} rows; it must have from 1 to {MAX_ROWS:,}.")
+        if self.length is None:
+            self.length, self.length_from = len(values), name
+        if len(values) != self.length:
+            raise InputError(
+                f"The lengths differ: `{name}` has {len(values):,} rows, but `{self.length_from}` has {self.length:,}. "
+                "Give one row for each subject in both."
+            )
+        if _is_pandas(column):
+            self._check_index(name, column.index)
+        return values
+
+    def numbers(self, name: str, column: Column, *, allow_missing: bool = False) -> np.ndarray:
+        values = self.array(name, column)
+        if values.dtype.kind in "mM":
+            raise InputError(
+                f"`{name}` holds dates or durations. Convert them to numbers, such as days since the origin."
+            )
+        if values.dtype.kind not in "biuf":
+            missing = _is_missing(values)
+            wrong = ~missing & np.array([isinstance(value, str | bytes) or not _is_real(value) for value in values])
+            example = values[wrong.argmax()]
+            refuse_rows(
+                wrong,
+                f"`{name}` must hold numbers, but has {as_label(example)!r:.40} and the like in <rows>. Convert the column.",
+            )
+            values = np.where(missing, np.nan, values)
+        numbers = values.astype(np.float64)
+        if not allow_missing:
+            refuse_rows(np.isnan(numbers), _MISSING.format(name=name))
+        refuse_rows(np.isinf(numbers), f"`{name}` is infinite in <rows>. Give finite values.")
+        return numbers
+
+    def weights(self, name: str, column: Column, *, allow_missing: bool = False) -> np.ndarray:
+        weights = self.numbers(name, column, allow_missing=allow_missing)
+        refuse_rows(weights < 0, f"`{name}` is negative in <rows>. Weights must be 0 or more.")
+        if not (weights > 0).any():
+            raise InputError(f"`{name}` is 0 in every row, which leaves nobody. Give some rows a positive weight.")
+        return weights
+
+    def factor(self, name: str, column: Column) -> Factor:
+        values = self.array(name, column)
+        refuse_rows(_is_missing(values), _MISSING.format(name=name))
+        if values.dtype.kind in "biuf":
+            levels, codes = np.unique(values, return_inverse=True)
+        else:
+            import pandas as pd
+
+            codes, levels = pd.factorize(values, sort=True)
+        factor = Factor(codes.astype(np.int32), tuple(map(as_label, levels.tolist())))
+        blank = {level for level in factor.levels if isinstance(level, str) and not level.strip()}
+        refuse_rows(factor.is_in(blank), _MISSING.format(name=name))
+        return factor
+
+    def crossed(self, name: str, table: Table) -> Factor:
+        """One factor for the combinations of a table's columns, with levels that describe them."""
+        factors = {title: self.factor(title, column) for title, column in titled_columns(name, table).items()}
+        return cross(*factors.values())
+
+    def _check_index(self, name: str, index: Any) -> None:
+        if self.index is None:
+            self.index, self.index_from = index, name
+        elif not index.equals(self.index):
+            raise InputError(
+                f"The pandas indexes of `{name}` and `{self.index_from}` differ, so their rows may be different subjects. "
+                "Rows match by position: put both in one order (with .loc or .reindex), or pass .to_numpy() if they already are."
+            )
+
+
+def cross(first: Factor, *others: Factor) -> Factor:
+    for other in others:
+        pairs, codes = np.unique(first.codes.astype(np.int64) * len(other.levels) + other.codes, return_inverse=True)
+        levels = (
+            f"{first.levels[i]}, {other.levels[j]}" for i, j in zip(*np.divmod(pairs, len(other.levels)), strict=True)
+        )
+        first = Factor(codes.astype(np.int32), tuple(levels))
+    return first
+
+
+def as_label(value: object) -> Label:
+    """A plain Python label that JSON can hold. 1.0 becomes 1."""
+    value = value.item() if isinstance(value, np.generic) else value
+    if isinstance(value, float) and value.is_integer():
+        return int(value)
+    if isinstance(value, bytes):
+        return value.decode()
+    return value if isinstance(value, Label) else str(value)
+
+
+def as_labels(values: object) -> tuple[Label, ...]:
+    """One label, or any collection of them."""
+    many = hasattr(values, "__iter__") and not isinstance(values, str | bytes)
+    return tuple(map(as_label, values if many else [values]))  # type: ignore[arg-type]
+
+
+def named_columns(name: str, table: Table) -> dict[Label, Column] | None:
+    """The columns of a mapping or a frame; None for anything else."""
+    if isinstance(table, Mapping):
+        pairs = list(table.items())
+    elif _is_pandas(table) and table.ndim == 2:
+        pairs = list(table.items())
+    elif nw.dependencies.is_into_dataframe(table):
+        pairs = [(column.name, column.to_native()) for column in nw.from_native(table, eager_only=True).iter_columns()]
+    else:
+        return None
+    columns = {as_label(key): column for key, column in pairs}
+    if not 0 < len(columns) == len(pairs):
+        raise InputError(
+            f"`{name}` needs at least one column, and a different name for each; it has {[key for key, _ in pairs]}."
+        )
+    return columns
+
+
+def titled_columns(name: str, table: Table) -> dict[str, Column]:
+    """The columns of a table, under the titles that messages should use."""
+    columns = named_columns(name, table)
+    if columns is None and getattr(table, "ndim", 1) == 2:
+        columns = dict(enumerate(table.T))
+    return {name: table} if columns is None else {f"{name}[{key!r}]": column for key, column in columns.items()}
+
+
+def is_categorical(column: Column, values: np.ndarray) -> bool:
+    """Text, or a column whose type declares it categorical."""
+    declared = (
+        str(getattr(column, "dtype", getattr(column, "type", ""))).lower().startswith(("categor", "enum", "dictionary"))
+    )
+    return (
+        declared or values.dtype.kind in "US" or (values.dtype.kind in "OT" and any(isinstance(v, str) for v in values))
+    )
+
+
+def column_like(original: Column, values: np.ndarray) -> Column:
+    """`values` as a pandas, polars or Arrow column if `original` is one, else as they are."""
+    if _is_pandas(original):
+        return sys.modules["pandas"].Series(values, index=original.index, name=getattr(original, "name", None))
+    if nw.dependencies.is_into_series(original):
+        series = nw.from_native(original, series_only=True)
+        return nw.new_series(series.name, values, backend=series.implementation).to_native()
+    if "pyarrow" in sys.modules and isinstance(original, sys.modules["pyarrow"].Array):
+        return sys.modules["pyarrow"].array(values)
+    return values
+
+
+def table_like(original: Table, columns: dict[Label, np.ndarray]) -> Table:
+    """`columns` in the kind of mapping, frame or matrix that `original` is."""
+    if isinstance(original, Mapping):
+        first = next(iter(original.values()))
+        return {key: column_like(original.get(key, first), values) for key, values in columns.items()}
+    if _is_pandas(original):
+        return sys.modules["pandas"].DataFrame(columns, index=original.index)
+    if nw.dependencies.is_into_dataframe(original):
+        backend = nw.from_native(original, eager_only=True).implementation
+        return nw.from_dict({str(key): values for key, values in columns.items()}, backend=backend).to_native()
+    return np.column_stack(list(columns.values()))
+
+
+def _to_numpy(name: str, column: Column) -> np.ndarray:
+    if isinstance(column, np.ma.MaskedArray):
+        return np.where(np.ma.getmaskarray(column), None, column.data)  # type: ignore[call-overload]
+    try:
+        values = np.asarray(column)
+    except ValueError as error:
+        raise InputError(f"`{name}` is not a column of single values: {error}") from None
+    # NumPy turns a list that mixes text with numbers or NaN into text throughout.
+    return np.array(column, object) if isinstance(column, list | tuple) and values.dtype.kind in "US" else values
+
+
+def _is_pandas(value: object) -> bool:
+    return nw.dependencies.is_pandas_series(value) or nw.dependencies.is_pandas_dataframe(value)
+
+
+def _is_missing(values: np.ndarray) -> np.ndarray:
+    if values.dtype.kind in "biuf":
+        return np.isnan(values)
+    import pandas as pd
+
+    return pd.isna(values)
+
+
+def _is_real(value: object) -> bool:
+    return hasattr(value, "__float__") and not isinstance(value, complex | np.complexfloating)

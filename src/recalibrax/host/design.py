@@ -1,0 +1,113 @@
+"""A recalibration model laid out on a cohort, and the layout of its parameters."""
+
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jax import Array
+
+from recalibrax.core import forms
+from recalibrax.core.likelihood import Model
+from recalibrax.core.refit import Report
+from recalibrax.host.errors import check_choice
+from recalibrax.host.outcome import Outcome
+from recalibrax.host.predictions import Coding, Predictions
+from recalibrax.host.runtime import in_float64, padded_size, put
+
+NAMES = ("intercept", "slope")
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Between the vector of free parameters and the `intercept` and `slope` that users see."""
+
+    form: str
+    coding: Coding
+
+    @cached_property
+    def basis(self) -> np.ndarray:
+        return forms.basis(self.form, len(self.coding.categories) - 1)
+
+    @cached_property
+    def ideal(self) -> np.ndarray:
+        return np.einsum("kkp->p", self.basis[:, 1:]).clip(max=1)
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        if self.coding.single:
+            return NAMES[: len(self.ideal)]
+        destinations = self.coding.categories[1:]
+        slopes = {
+            "intercept": [],
+            "common": ["slope"],
+            "diagonal": [f"slope[{j}]" for j in destinations],
+            "full": [f"slope[{j}, {k}]" for j in destinations for k in destinations],
+        }[self.form]
+        return (*(f"intercept[{j}]" for j in destinations), *slopes)
+
+    def positions(self, name: str) -> np.ndarray:
+        """Where the free entries of `intercept` or `slope` are in the vector."""
+        check_choice("name", name, NAMES)
+        return np.split(np.arange(len(self.ideal)), [len(self.basis)])[NAMES.index(name)]
+
+    def matrices(self, vector: np.ndarray, *, spread: bool = False) -> np.ndarray:
+        """(..., K, K + 1) from (..., P). Fixed entries hold their values, or 0 for a `spread`."""
+        count = len(self.basis)
+        fixed = np.zeros((count, count + 1)) if spread else np.eye(count, count + 1, 1)
+        return np.where(self.basis.any(2), vector[..., self.basis.argmax(2)], fixed)
+
+    def arrange(self, name: str, vector: np.ndarray, *, spread: bool = False) -> Any:
+        """`intercept` or `slope` from (..., P): scalars for one column, else (..., K) and (..., K, K)."""
+        check_choice("name", name, NAMES)
+        if self.coding.single and NAMES.index(name) < vector.shape[-1]:
+            return vector[..., NAMES.index(name)][()]
+        matrices = self.matrices(vector, spread=spread)
+        if self.coding.single:
+            return matrices[..., 0, 1][()]
+        return matrices[..., 0] if name == "intercept" else matrices[..., 1:]
+
+
+class Design(NamedTuple):
+    model: Model
+    category: Array
+    report: Report
+    log_ratios: np.ndarray  # (K, n), as given
+
+
+@in_float64()
+def build_design(predictions: Predictions, outcome: Outcome, form: str) -> Design:
+    coding = predictions.coding
+    probabilities = put(predictions.probabilities, outcome.size, 1 / len(coding.categories))
+    same_form = (
+        "common" if len(coding.categories) == 2 and form != "intercept" else form
+    )  # one compilation serves all three
+    model, uncentre, ratios = _design(probabilities, outcome.row_weights.cohort, coding.structural_codes, same_form)
+    report = Report(put(Layout(form, coding).ideal), uncentre)
+    return Design(model, put(predictions.category, outcome.size), report, np.asarray(ratios)[:, : outcome.n])
+
+
+@partial(jax.jit, static_argnames=("structural", "form"))
+def _design(probabilities: Array, weights: Array, structural: tuple[int, ...], form: str) -> tuple[Model, Array, Array]:
+    ratios = forms.log_ratios(probabilities, structural)
+    model = forms.build_model(ratios, ratios.values @ weights / weights.sum(), form)
+    return model, forms.uncentre(model), ratios.values
+
+
+@in_float64()
+def update(
+    coding: Coding, matrices: np.ndarray, probabilities: np.ndarray, size: int | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Probabilities (draws, K + 1, n) under each of the coefficient `matrices` (draws, K, K + 1), and the log-ratios (K, n)."""
+    n = probabilities.shape[1]
+    updated, ratios = _update(
+        matrices, put(probabilities, size or padded_size(n), 1 / len(probabilities)), coding.structural_codes
+    )
+    return np.array(np.asarray(updated)[..., :n]), np.asarray(ratios)[:, :n]
+
+
+@partial(jax.jit, static_argnames="structural")
+def _update(matrices: Array, probabilities: Array, structural: tuple[int, ...]) -> tuple[Array, Array]:
+    ratios = forms.log_ratios(probabilities, structural)
+    return jax.vmap(lambda matrix: forms.recalibrated(matrix[:, 0], matrix[:, 1:], ratios))(matrices), ratios.values

@@ -1,0 +1,174 @@
+"""Standard errors by the infinitesimal jackknife, and the intervals and tests built on them."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from scipy import special
+
+from recalibrax.core import refit
+from recalibrax.core.refit import Statistic
+from recalibrax.core.weighting import Weighting, Weights
+from recalibrax.host.display import number, p_value, span
+from recalibrax.host.errors import Note
+from recalibrax.host.outcome import Outcome
+from recalibrax.host.runtime import in_float64, put
+
+FEW_CLUSTERS = 50
+_DERIVATIVES_AT_ONCE = 2**22  # directions times rows
+
+_sensitivity = jax.jit(refit.sensitivity)
+_through_censoring = jax.jit(refit.through_censoring)
+
+
+class Estimate(NamedTuple):
+    """A value with its standard error and interval: floats, or arrays of one shape."""
+
+    value: Any
+    se: Any
+    lower: Any
+    upper: Any
+
+    def __str__(self) -> str:
+        return repr(self) if np.ndim(self.value) else f"{number(self.value)} ({span(self.lower, self.upper)})"
+
+    def __getitem__(self, key: Any) -> Any:
+        return getattr(self, key) if isinstance(key, str) else tuple.__getitem__(self, key)
+
+
+@dataclass(frozen=True)
+class Test:
+    """A test of a null hypothesis. The statistic is on the chi-squared scale."""
+
+    __test__ = False  # not a test case, whatever pytest makes of the name
+
+    method: str
+    statistic: float
+    df: int
+    p_value: float
+
+    def __str__(self) -> str:
+        return f"{self.method} statistic {self.statistic:.2f} on {self.df} df, {p_value(self.p_value)}"
+
+
+def chi_squared_test(method: str, statistic: float, df: int) -> Test:
+    return Test(method, float(statistic), df, float(special.chdtrc(df, statistic)))
+
+
+@dataclass(frozen=True, eq=False)
+class Uncertainty:
+    """The covariance of some estimates, and the one that their intervals use, which differs with few clusters."""
+
+    covariance: np.ndarray
+    interval_covariance: np.ndarray
+    degrees_of_freedom: int | None = None  # of Student's t; None for the normal distribution
+
+    @property
+    def se(self) -> np.ndarray:
+        return np.sqrt(np.diag(self.covariance))
+
+    def multiplier(self, level: float) -> float:
+        tail = (1 + level) / 2
+        return float(
+            special.ndtri(tail) if self.degrees_of_freedom is None else special.stdtrit(self.degrees_of_freedom, tail)
+        )
+
+    def margin(self, level: float) -> np.ndarray:
+        return self.multiplier(level) * np.sqrt(np.diag(self.interval_covariance))
+
+    def select(self, which: Any) -> "Uncertainty":
+        covariance, for_intervals = (matrix[which][:, which] for matrix in (self.covariance, self.interval_covariance))
+        return Uncertainty(covariance, for_intervals, self.degrees_of_freedom)
+
+    def along(self, gradients: np.ndarray, values: np.ndarray, level: float) -> Estimate:
+        """Wald intervals for `values`, whose gradients with respect to the estimates are the rows of `gradients`."""
+        se, wide = (
+            np.sqrt((gradients @ matrix * gradients).sum(-1).clip(0))
+            for matrix in (self.covariance, self.interval_covariance)
+        )
+        return Estimate(values, se, values - self.multiplier(level) * wide, values + self.multiplier(level) * wide)
+
+    def wald_test(self, departure: np.ndarray) -> Test | None:
+        """The joint test that `departure` is 0, with Hotelling's F for few clusters. None if the covariance is singular."""
+        count, df = len(departure), self.degrees_of_freedom
+        spread = np.sqrt(np.diag(self.interval_covariance))
+        if not (spread > 0).all() or (df is not None and df < count):
+            return None
+        correlation = self.interval_covariance / np.outer(spread, spread)
+        if np.linalg.eigvalsh(correlation)[0] < 1e-13:
+            return None
+        statistic = float(departure / spread @ np.linalg.solve(correlation, departure / spread))
+        if df is None:
+            return chi_squared_test("Wald", statistic, count)
+        return Test(
+            "Wald",
+            statistic,
+            count,
+            float(special.fdtrc(count, df - count + 1, statistic * (df - count + 1) / (df * count))),
+        )
+
+
+class Jackknife(NamedTuple):
+    """Derivatives of V estimates. Linear combinations of these describe linear combinations of the estimates."""
+
+    influence: np.ndarray  # (V, n): d estimate / d case weight
+    left_out: np.ndarray | None  # (V, clusters): the change on leaving each out, when there are few
+
+    def uncertainty(self, outcome: Outcome) -> Uncertainty:
+        by_unit = sum_by_cluster(self.influence, outcome)
+        covariance = by_unit @ by_unit.T
+        if self.left_out is None:
+            return Uncertainty(covariance, covariance)
+        clusters = self.left_out.shape[1]
+        return Uncertainty(covariance, (clusters - 1) / clusters * self.left_out @ self.left_out.T, clusters - 1)
+
+    def notes(self) -> list[Note]:
+        if self.left_out is None:
+            return []
+        clusters = self.left_out.shape[1]
+        message = (
+            f"With only {clusters} clusters the standard errors are too small, so intervals use leave-one-cluster-out errors "
+            f"and Student's t on {clusters - 1} degrees of freedom. Report the intervals, not the standard errors."
+        )
+        if np.isnan(self.left_out).any():
+            message += " An estimate that rests on a single cluster has no interval."
+        return [Note("few_clusters", message)]
+
+
+@in_float64()
+def jackknife(statistic: Statistic, values: np.ndarray, outcome: Outcome) -> Jackknife:
+    """Differentiate a statistic, whose estimates are `values`, through the whole pipeline."""
+    count = len(values)
+    block = min(count, max(2, _DERIVATIVES_AT_ONCE // outcome.size))
+    influence = np.empty((count, outcome.n))
+    for first in range(0, count, block):
+        cohort, known = map(np.asarray, _sensitivity(statistic, outcome.row_weights, np.eye(block, count, first)))
+        for row in range(min(block, count - first)):
+            influence[first + row] = np.asarray(
+                _through_censoring(outcome.weighting, Weights(cohort[row], known[row]))
+            )[: outcome.n]
+    if outcome.clusters is None or len(outcome.clusters.levels) >= FEW_CLUSTERS:
+        return Jackknife(influence, None)
+    codes, levels = outcome.clusters
+    cases = (put((codes != code).astype(np.float64), outcome.size) for code in range(len(levels)))
+    steps = [np.asarray(_one_step(statistic, _refit_weights(outcome.weighting, case))) for case in cases]
+    return Jackknife(influence, (np.array(steps) - values).T)
+
+
+def sum_by_cluster(by_subject: np.ndarray, outcome: Outcome) -> np.ndarray:
+    """From (V, n) to (V, clusters); unchanged without clusters."""
+    if outcome.clusters is None:
+        return by_subject
+    return np.array([np.bincount(outcome.clusters.codes, row) for row in by_subject])
+
+
+@jax.jit
+def _refit_weights(weighting: Weighting, case: jax.Array) -> Weights:
+    weights, solved = weighting.refit(case[:, None], exact=True)
+    return Weights(weights.cohort[:, 0], jax.numpy.where(solved[0], weights.known[:, 0], np.nan))
+
+
+@jax.jit
+def _one_step(statistic: Statistic, weights: Weights) -> jax.Array:
+    return statistic.one_step(weights)

@@ -1,0 +1,31 @@
+"""The sizes past which a request is refused at once."""
+
+from pathlib import Path
+
+import psutil
+
+from recalibrax.host.errors import InputError
+
+MAX_ROWS = 100_000_000
+MAX_CATEGORIES = 40
+MAX_REPLICATES = 100_000_000
+MAX_COX_COLUMNS = 200
+MAX_FIRTH_PARAMETERS = 42
+MAX_SEED = 2**63 - 1
+
+_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
+
+
+def host_memory() -> int:
+    """Bytes of memory on this machine, or in this container."""
+    limit = _CONTAINER_LIMIT.read_text().strip() if _CONTAINER_LIMIT.exists() else "max"
+    total = psutil.virtual_memory().total
+    return total if limit == "max" else min(total, int(limit))
+
+
+def require_memory(needed: float, what: str, remedy: str, available: int | None = None) -> None:
+    available = available or host_memory()
+    if needed > available:
+        raise InputError(
+            f"{what} needs about {needed / 2**30:,.1f} GiB of memory, and there is {available / 2**30:,.1f} GiB. {remedy}"
+        )

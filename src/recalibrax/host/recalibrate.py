@@ -1,0 +1,191 @@
+"""Fitting a recalibration model by maximum likelihood."""
+
+from collections.abc import Sequence
+
+import jax
+import numpy as np
+from jax import Array
+from scipy import special
+
+from recalibrax.core import estimate, likelihood
+from recalibrax.core.estimate import Firth, Objective, Penalty
+from recalibrax.core.forms import FORMS
+from recalibrax.core.likelihood import Model
+from recalibrax.core.refit import Parameters
+from recalibrax.core.status import Status
+from recalibrax.host import diagnostics
+from recalibrax.host.cohort import describe_cohort
+from recalibrax.host.columns import Column, Label, Table
+from recalibrax.host.design import Layout, build_design
+from recalibrax.host.errors import InputError, Note, NotEstimableError, check_between, check_choice, check_level
+from recalibrax.host.fit import Fit, FitData
+from recalibrax.host.inference import Uncertainty, chi_squared_test, jackknife
+from recalibrax.host.limits import MAX_FIRTH_PARAMETERS, require_memory
+from recalibrax.host.outcome import Outcome, as_outcome
+from recalibrax.host.predictions import Predictions, read_predictions
+from recalibrax.host.profile import profile_bounds
+from recalibrax.host.record import FitRecord
+from recalibrax.host.runtime import in_float64
+
+
+def recalibrate(
+    predictions: Table,
+    outcome: Outcome | Column,
+    *,
+    event: Label | None = None,
+    form: str = "full",
+    categories: Sequence[Label] | None = None,
+    reference: Label | None = None,
+    structural: object = (),
+    floor: float | None = None,
+    firth: bool = False,
+    level: float = 0.95,
+) -> Fit:
+    """Fit log(q_j / q_0) = intercept_j + sum_l slope_jl log(p_l / p_0) by weighted maximum likelihood.
+
+    `predictions` is one column (the risk of `event`), a mapping or frame of category to column, or a matrix with
+    `categories`. `form` is "intercept" (the slope is the identity), "common" (one slope), "diagonal" or "full".
+    Categories in `structural` may be exactly 0 in some rows, and stay so; `floor` raises other small predictions.
+    `firth` adds Firth's penalty, which has a maximum under separation too. Standard errors include the estimation
+    of the censoring weights.
+
+    Raises `InputError` for bad input, and `NotEstimableError` when there is no finite, unique maximum.
+
+    >>> fit = recalibrate([0.1] * 100 + [0.3] * 100, [1] * 8 + [0] * 92 + [1] * 20 + [0] * 80)
+    >>> print(f"{fit.intercept:.4f} {fit.slope:.4f}")
+    -0.7235 0.7823
+    """
+    check_choice("form", form, FORMS)
+    check_choice("firth", firth, (False, True))
+    level, outcome = check_level(level), as_outcome(outcome)
+    coded = read_predictions(
+        predictions,
+        outcome,
+        event=event,
+        categories=categories,
+        reference=reference,
+        structural=structural,
+        floor=floor,
+    )
+    return fit_coded(coded, outcome, form, firth=bool(firth), level=level)
+
+
+def anchored_intercept(slope: float, *, predicted: float, observed: float) -> float:
+    """The intercept with which `slope` maps the reference risk `predicted` to `observed`.
+
+    >>> round(anchored_intercept(0.4952, predicted=0.10, observed=0.15), 4)
+    -0.6465
+    """
+    slope = check_between("slope", slope, -1e6, 1e6)
+    return float(
+        special.logit(check_between("observed", observed, 0, 1))
+        - slope * special.logit(check_between("predicted", predicted, 0, 1))
+    )
+
+
+@in_float64()
+def fit_coded(
+    predictions: Predictions, outcome: Outcome, form: str, *, firth: bool = False, level: float = 0.95
+) -> Fit:
+    layout = Layout(form, predictions.coding)
+    check_size(layout, outcome, firth)
+    design = build_design(predictions, outcome, form)
+    cohort = describe_cohort(predictions, design.log_ratios, outcome)
+    penalty = Firth() if firth else None
+    theta, status, loglik, gain, information = _fit(design.model, design.category, outcome.row_weights.known, penalty)
+    if status != Status.OK:
+        raise NotEstimableError(diagnostics.why_not_estimable(Status(int(status)), layout, cohort))
+    parameters = Parameters(design.model, design.category, penalty, theta, design.report)
+    report, information = np.asarray(design.report.matrix), np.asarray(information)
+    values, to_theta = layout.ideal + report @ np.asarray(theta), np.linalg.inv(report)
+    model_covariance = report @ np.linalg.solve(information, report.T)
+    derivatives = jackknife(parameters, values, outcome)
+    uncertainty = derivatives.uncertainty(outcome)
+    known = design.log_ratios[:, outcome.total_weights > 0]
+    notes = [
+        *outcome.notes,
+        *predictions.notes,
+        *diagnostics.fit_notes(layout, cohort, values, known),
+        *derivatives.notes(),
+    ]
+    if firth:
+        uncertainty = _at_least(uncertainty, model_covariance)
+        notes.append(_firth_note(outcome))
+    method = "profile" if firth and outcome.is_plain else "wald"
+    bounds = values + np.outer([-1, 1], uncertainty.margin(level))
+    if method == "profile":
+        bounds = profile_bounds(parameters, outcome, model_covariance, np.arange(len(values)), level)
+    record = FitRecord(
+        form=form,
+        firth=firth,
+        coding=predictions.coding,
+        values=values,
+        uncertainty=uncertainty,
+        level=level,
+        interval_method=method,
+        bounds=bounds,
+        hessian=-to_theta.T @ information @ to_theta,
+        loglik=float(loglik),
+        wald_test=uncertainty.wald_test(values - layout.ideal),
+        lr_test=chi_squared_test("likelihood-ratio", 2 * max(float(gain), 0), len(values))
+        if outcome.is_plain
+        else None,
+        shift_bound=shift_bound(layout, values, uncertainty, level, design.log_ratios, outcome),
+        cohort=cohort,
+        notes=tuple(notes),
+    )
+    return Fit(record, FitData(outcome, parameters, derivatives, model_covariance))
+
+
+@jax.jit
+def _fit(model: Model, category: Array, weights: Array, penalty: Penalty) -> tuple[Array, ...]:
+    theta, status = estimate.solve(model, category, weights, penalty)
+    sample = likelihood.tally(model, category, weights)
+    objective, here = Objective(model, sample, penalty), likelihood.expand(model, sample, theta)
+    return theta, status, here.value, objective.value(theta) - objective.value(0 * theta), here.information
+
+
+def check_size(layout: Layout, outcome: Outcome, firth: bool = False) -> None:
+    count, categories = len(layout.ideal), len(layout.coding.categories)
+    if firth and count > MAX_FIRTH_PARAMETERS:
+        raise InputError(
+            f"Firth's fit is limited to {MAX_FIRTH_PARAMETERS} parameters, and this model has {count}. Use a simpler form or rx.posterior."
+        )
+    per_row = (2 * categories**2 + 6 * categories) * (count if firth else 1) + count
+    what = f"A fit of {count:,} parameters to {outcome.n:,} subjects in {categories} categories"
+    require_memory(8 * per_row * outcome.size, what, "Merge categories, or fit a random subsample.")
+
+
+def shift_bound(
+    layout: Layout, values: np.ndarray, uncertainty: Uncertainty, level: float, log_ratios: np.ndarray, outcome: Outcome
+) -> float | None:
+    """Over destinations, the largest root-mean-square change in log odds plus its margin of error."""
+    features, sampling = np.vstack([np.ones(outcome.n), log_ratios]), outcome.subjects.sampling
+    moments = (features * sampling) @ features.T / sampling.sum()
+    change = layout.basis @ (values - layout.ideal)
+    squared = (change @ moments * change).sum(1)
+    variance = (moments @ layout.basis * (layout.basis @ uncertainty.interval_covariance)).sum((1, 2))
+    bound = float((np.sqrt(squared.clip(0)) + uncertainty.multiplier(level) * np.sqrt(variance.clip(0))).max())
+    return None if np.isnan(bound) else bound
+
+
+def _at_least(uncertainty: Uncertainty, model_covariance: np.ndarray) -> Uncertainty:
+    """Near separation the residuals vanish, and the jackknife with them. Widen it wherever the information says more."""
+    if np.isnan(uncertainty.interval_covariance).any():
+        return uncertainty
+    root = np.linalg.cholesky(model_covariance)
+    ratios, axes = np.linalg.eigh(np.linalg.solve(root, np.linalg.solve(root, uncertainty.interval_covariance).T))
+    widened = root @ axes * np.maximum(ratios, 1) @ (root @ axes).T
+    return Uncertainty(uncertainty.covariance, widened, uncertainty.degrees_of_freedom)
+
+
+def _firth_note(outcome: Outcome) -> Note:
+    intervals = (
+        "profile penalised-likelihood intervals"
+        if outcome.is_plain
+        else "never narrower than the inverse Hessian gives, and rough"
+    )
+    return Note(
+        "firth",
+        f"Near separation, jackknife standard errors are too small. Report the intervals, which are {intervals}.",
+    )

@@ -1,0 +1,53 @@
+"""Running core functions from the host: in float64, on arrays padded to a few sizes so that compilations are reused."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import jax
+import numpy as np
+from jax import Array
+
+_SMALLEST = 256
+
+
+@contextmanager
+def in_float64() -> Iterator[None]:
+    """A decorator or context that holds whatever the caller's JAX settings are, for this thread only."""
+    with (
+        jax.enable_x64(True),
+        jax.numpy_rank_promotion("allow"),
+        jax.numpy_dtype_promotion("standard"),
+        jax.debug_nans(False),
+    ):
+        yield
+
+
+def padded_size(count: int) -> int:
+    """Powers of two up to 1,024, and eight sizes for each doubling beyond."""
+    power = max(_SMALLEST, 1 << (count - 1).bit_length())
+    return power if power <= 1024 else round_up(count, power // 16)
+
+
+def padded_part(count: int, whole: int) -> int:
+    """A size for a subset of `whole` padded rows, in steps coarse enough that similar cohorts share it."""
+    return round_up(max(count, 1), whole // (4 if whole <= 2048 else 16))
+
+
+def round_up(count: int, step: int) -> int:
+    return -(-count // step) * step
+
+
+def put(values: np.ndarray, size: int | None = None, fill: object = 0) -> Array:
+    """Send to the device, with the last axis filled out to `size`."""
+    if size is None:
+        return jax.device_put(values)
+    padded = np.full((*values.shape[:-1], size), fill, values.dtype)
+    padded[..., : values.shape[-1]] = values
+    return jax.device_put(padded)
+
+
+def device_memory() -> int | None:
+    """Bytes that the accelerator offers, or None on a CPU."""
+    if jax.default_backend() == "cpu":
+        return None
+    return (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit")
