@@ -18,11 +18,11 @@ from .host.recalibrate import recalibrate as recalibrate
 from .host.target import Target as Target
 from .version import __version__ as __version__
 from . import functional as functional
-from .app import plots as plots
-from .host import simulate as simulate
+from . import plots as plots
+from . import simulate as simulate
 from .host.history import History as History
 from .host.influence import influence as influence
-from .host.posterior import priors as priors
+from . import priors as priors
 from .host.posterior.fit import posterior as posterior
 from .host.posterior.result import Posterior as Posterior
 from .host.study import study as study

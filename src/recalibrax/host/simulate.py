@@ -1,4 +1,4 @@
-"""Simulated cohorts with known true risks, as `rx.simulate`. The horizon is 1."""
+"""Simulated cohorts as labelled columns and outcomes."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,5 +1,1 @@
-"""Plots with matplotlib, as `rx.plots`. Each draws on the axes that it is given, or on new ones, and returns them."""
-
-import lazy_loader
-
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+"""Plots with matplotlib."""

@@ -1,0 +1,1 @@
+"""Plots with matplotlib. Each draws on the axes that it is given, or on new ones, and returns them."""
