@@ -27,3 +27,4 @@ from .host.posterior.fit import posterior as posterior
 from .host.posterior.result import Posterior as Posterior
 from .host.study import study as study
 from .host.tilt import censoring_sensitivity as censoring_sensitivity
+from . import datasets as datasets
