@@ -1,0 +1,1 @@
+"""Tables as people save them: CSV, TSV, Parquet, xlsx and Stata. Nothing here imports JAX."""

@@ -1,0 +1,26 @@
+"""recalibration.json: a saved model, and the names of the columns that it was fitted on."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import msgspec
+
+from recalibrax.host import saved
+from recalibrax.host.columns import Label
+
+
+class Columns(msgspec.Struct):
+    """A key beside the model's own, which `rx.load` passes over."""
+
+    columns: list[tuple[Label, str]] = []
+
+
+def encode_model(kind: str, record: object, columns: Mapping[Label, str]) -> bytes:
+    return saved.to_json(msgspec.json.decode(saved.encode(kind, record)) | {"columns": list(columns.items())})
+
+
+def saved_columns(path: Path) -> dict[Label, str]:
+    try:
+        return dict(msgspec.json.decode(path.read_text("utf-8-sig"), type=Columns).columns)
+    except msgspec.DecodeError as error:
+        raise saved.damaged(path, error) from None

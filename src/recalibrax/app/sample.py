@@ -1,0 +1,190 @@
+"""From a configuration and its files to predictions and an outcome, counting everyone who is left out."""
+
+import difflib
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from recalibrax.app.config import Config, as_list, labelled
+from recalibrax.app.files.cells import to_label
+from recalibrax.app.files.read import read_table
+from recalibrax.app.files.table import Table
+from recalibrax.app.histories import read_history
+from recalibrax.host.censoring import Censoring, Cox, KaplanMeier, KnownWeights
+from recalibrax.host.columns import Label
+from recalibrax.host.errors import InputError, Note, plural, refuse_rows
+from recalibrax.host.history import History
+from recalibrax.host.outcome import Outcome, first_transition, observed
+
+
+class Exclusion(NamedTuple):
+    reason: str
+    rows: int
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """The subjects of one file. `table` holds only the rows that are analysed."""
+
+    config: Config
+    table: Table
+    rows_read: int
+    exclusions: tuple[Exclusion, ...] = ()
+    history: History | None = None
+    history_table: Table | None = None
+
+    @cached_property
+    def outcome(self) -> Outcome:
+        return self.outcome_at(self.config.target.horizon)
+
+    @cached_property
+    def risks(self) -> dict[Label, np.ndarray]:
+        return self.read_risks(self.config.predictions)
+
+    @property
+    def event(self) -> Label | None:
+        """The one category that is predicted, or None when all are."""
+        return next(iter(self.risks)) if len(self.risks) == 1 else None
+
+    @property
+    def tables(self) -> list[Table]:
+        return [table for table in (self.table, self.history_table) if table is not None]
+
+    @property
+    def notes(self) -> list[Note]:
+        return [note for table in self.tables for note in table.notes]
+
+    def read_risks(self, columns: Mapping[str, str]) -> dict[Label, np.ndarray]:
+        return {label: self.table.numbers(column) for label, column in labelled(columns).items()}
+
+    def factors(self, names: object) -> dict[str, np.ndarray] | None:
+        return {name: self.table.labels(name) for name in as_list(names)} or None
+
+    def outcome_at(self, horizon: float | None) -> Outcome:
+        data, target, section, table = self.config.data, self.config.target, self.config.outcome, self.table
+        options: dict[str, Any] = {
+            "horizon": horizon,
+            "origin": None if target.origin is None else to_label(target.origin),
+            "time_unit": target.time_unit,
+            "cluster": table.labels(data.cluster) if data.cluster else None,
+            "sampling_weights": table.numbers(data.sampling_weights) if data.sampling_weights else None,
+        }
+        with table.naming_lines():
+            if section is None:
+                build = getattr(self.history, str(target.kind))
+                ids = table.labels(str(data.id), fold=False)
+                return build(ids, landmark=target.landmark, censoring=self._censoring(), **options)
+            censored = [to_label(label) for label in as_list(section.censored)]
+            labels = table.labels(section.column, ["none", *censored, *labelled(self.config.predictions)])
+            _note_similar(table, section.column, labels)
+            if section.time is None:
+                return observed(labels, **options)
+            stated = ... if section.censored is None else censored or None
+            return first_transition(
+                table.numbers(section.time), labels, censored=stated, censoring=self._censoring(), **options
+            )
+
+    def _censoring(self) -> Censoring:
+        section, table = self.config.censoring, self.table
+        if section.weights:
+            return KnownWeights(table.numbers(section.weights))
+        if section.model == "kaplan_meier":
+            return KaplanMeier(self.factors(section.strata), section.by_state)
+        covariates = {
+            name: table.numbers(name)
+            if table.holds_numbers(name) and name not in as_list(section.categorical)
+            else table.labels(name).astype(str)
+            for name in as_list(section.covariates)
+        }
+        return Cox(covariates, self.factors(section.strata), section.by_state)
+
+
+def read_sample(config: Config, folder: Path) -> Sample:
+    """Paths are relative to `folder`."""
+    data, needed = config.data, _columns_used(config)
+    table = read_table(folder / Path(data.file).expanduser(), needed, data.sheet, data.na)
+    for name in needed:
+        table.position(name)
+    sample = Sample(config, table, len(table))
+    if config.history is not None:
+        sample = _at_landmark(sample, folder / Path(config.history.file).expanduser())
+    if data.missing == "drop":
+        for name in needed:
+            sample = _without(sample, sample.table.missing(name), f"{name} is missing")
+    sample.table.require(
+        needed,
+        "Fill in the values, remove a row that is not a subject, or leave such rows out with `data.missing = 'drop'`.",
+    )
+    if data.id:
+        repeated = pd.Series(sample.table.labels(data.id, fold=False)).duplicated().to_numpy()
+        with sample.table.naming_lines():
+            remedy = (
+                "Give each subject one row; for several episodes a subject, name the column as `data.cluster` instead."
+            )
+            refuse_rows(repeated, f"Column {data.id!r} repeats an id in <rows>. {remedy}")
+    return sample
+
+
+def _columns_used(config: Config) -> list[str]:
+    """Those that need a value in every row. Known censoring weights do not: the censored have none."""
+    data, outcome, censoring = config.data, config.outcome, config.censoring
+    columns = [
+        data.id,
+        *([outcome.time, outcome.column] if outcome else []),
+        *config.predictions.values(),
+        *(column for other in config.horizons for column in other.predictions.values()),
+        data.cluster,
+        data.sampling_weights,
+        config.posterior.groups if config.posterior else None,
+    ]
+    for names in (censoring.strata, censoring.covariates, config.bootstrap.strata, config.subgroups.columns):
+        columns += as_list(names)
+    return list(dict.fromkeys(name for name in columns if name))
+
+
+def _at_landmark(sample: Sample, path: Path) -> Sample:
+    config, table, column = sample.config, sample.table, str(sample.config.data.id)
+    history, everyone, history_table = read_history(config, path)
+    ids, unnamed = pd.Series(table.labels(column, fold=False)), table.missing(column)
+    with table.naming_lines():
+        absent = ~ids.isin(everyone).to_numpy() & ~unnamed
+        refuse_rows(absent, f"The id {ids[absent.argmax()]!r} and the like, in <rows>, are not in the history {path}.")
+    origin, landmark = to_label(config.target.origin), config.target.landmark
+    cohort = pd.Series(history.at_risk(origin, landmark))
+    if unpredicted := int((~cohort.isin(ids)).sum()):
+        message = f"{history_table.path.name} has {plural(unpredicted, 'more subject')} at risk at the landmark"
+        table.note("no_prediction", f"{message}, with no row in {table.path.name}. They are not analysed.")
+    outside = ~ids.isin(cohort).to_numpy() & ~unnamed
+    sample = replace(sample, history=history, history_table=history_table)
+    return _without(sample, outside, f"not in {origin} and under follow-up at the landmark")
+
+
+def _without(sample: Sample, rows: np.ndarray, reason: str) -> Sample:
+    if not rows.any():
+        return sample
+    if rows.all():
+        raise InputError(f"No row of {sample.table.path} is left after leaving out those where: {reason}.")
+    sample.table.note(
+        "rows_left_out", f"Left out {plural(int(rows.sum()), 'row')} of {sample.table.path.name}: {reason}."
+    )
+    return replace(
+        sample, table=sample.table.rows(~rows), exclusions=(*sample.exclusions, Exclusion(reason, int(rows.sum())))
+    )
+
+
+def _note_similar(table: Table, column: str, labels: np.ndarray) -> None:
+    """A mistyped outcome would silently count as a competing event."""
+    counts = {label: count for label, count in Counter(labels).most_common(100) if isinstance(label, str)}
+    for label, count in counts.items():
+        common = [other for other in counts if counts[other] >= 10 * count]
+        for close in difflib.get_close_matches(label, common, n=1, cutoff=0.75):
+            message = (
+                f"Column {column!r} has {label!r} in {plural(count, table.noun)}, counted as an outcome of its own."
+            )
+            table.note("similar_labels", f"{message} If it means {close!r}, correct it.")
