@@ -6,15 +6,19 @@ import msgspec
 
 from recalibrax.host import saved
 from recalibrax.host.fit import Fit
+from recalibrax.host.posterior.record import PosteriorRecord
+from recalibrax.host.posterior.result import Posterior
 from recalibrax.host.record import FitRecord
 
 
-def load(path: str | os.PathLike[str]) -> Fit:
+def load(path: str | os.PathLike[str]) -> Fit | Posterior:
     """Read a model that `save` wrote. A damaged file, or one from a newer release, raises `InputError`."""
     envelope = saved.read_envelope(path)
     try:
         if envelope.kind == "fit":
             return Fit(saved.decode(envelope, FitRecord))
+        if envelope.kind == "posterior":
+            return Posterior(saved.decode(envelope, PosteriorRecord))
     except msgspec.ValidationError as error:
         raise saved.damaged(path, error) from None
     raise saved.damaged(path, f"its kind is {envelope.kind!r}")

@@ -1,0 +1,24 @@
+"""The subject-level side of a posterior, which is never saved."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from recalibrax.core.bayes.hierarchy import Hierarchy
+from recalibrax.host.columns import Factor
+from recalibrax.host.outcome import Outcome
+from recalibrax.host.posterior.priors import Prior
+from recalibrax.host.predictions import Predictions
+
+
+@dataclass(frozen=True, eq=False)
+class PosteriorData:
+    coded: Predictions
+    outcome: Outcome  # with the censoring model within the groups
+    groups: Factor | None
+    prior: Prior
+    hierarchy: Hierarchy | None  # None for a NumPyro prior
+    report: np.ndarray  # from theta to the reported parameters' departure from the ideal
+    statistics: dict[str, np.ndarray]  # the sampler's
+    log_prior: np.ndarray  # (chains, draws), of the prior's top level
+    log_likelihood: np.ndarray  # (chains, draws), adjusted

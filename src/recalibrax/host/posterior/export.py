@@ -1,0 +1,105 @@
+"""A posterior as an ArviZ DataTree."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from recalibrax.host import saved
+from recalibrax.host.columns import Label
+from recalibrax.host.design import NAMES
+from recalibrax.host.draws import summarise_draws
+from recalibrax.host.errors import InputError
+from recalibrax.host.limits import require_memory
+from recalibrax.host.posterior import checks
+from recalibrax.host.posterior.data import PosteriorData
+from recalibrax.host.posterior.predict import by_group
+from recalibrax.host.posterior.record import PosteriorRecord
+from recalibrax.version import __version__
+
+_BINS = 5
+
+
+def to_arviz(
+    record: PosteriorRecord, data: PosteriorData | None, *, predictive: bool, log_likelihood: bool, seed: int
+) -> Any:
+    import arviz_base
+
+    destinations = _coordinate(record.coding.categories[1:])
+    coords: dict[str, Any] = {"destination": destinations, "log_ratio": destinations}
+    own = {"intercept": ["destination"], "slope": ["destination", "log_ratio"]}
+    dims = {"proportion": ["category", "bin"], "outcome": ["subject"]}
+
+    def variables(values: np.ndarray, prefix: str = "", leading: tuple[str, ...] = ()) -> dict[str, np.ndarray]:
+        dims.update({prefix + name: [*leading, *([] if record.coding.single else own[name])] for name in NAMES})
+        return {
+            prefix + name: np.array(record.layout.arrange(name, values, spread=prefix == "spread_")) for name in NAMES
+        }
+
+    tree = {
+        "posterior": variables(record.values) | {f"scale_{name}": part.copy() for name, part in record.scales.items()}
+    }
+    if (groups := record.groups) is not None:
+        coords["group"] = _coordinate(groups.labels)
+        tree["posterior"] |= variables(groups.values, "group_", ("group",))
+        tree["posterior"] |= variables(groups.new, "new_group_") | variables(groups.spread, "spread_")
+    if data is not None:
+        tree["log_prior"] = {"prior": data.log_prior}
+        if data.statistics:
+            tree["sample_stats"] = data.statistics
+        if log_likelihood:
+            tree["log_likelihood"] = {"outcome": _pointwise(record, data)}
+            coords["subject"] = np.flatnonzero(data.outcome.kept)
+        for kind in ("prior", "posterior") if predictive else ():
+            check = checks.predictive_check(record, data, kind, _BINS, seed)
+            tree[f"{kind}_predictive"] = {"proportion": check.replicated[None]}
+            tree["observed_data"], coords["category"] = {"proportion": check.observed}, _coordinate(check.categories)
+        if predictive:
+            tree["prior"] = variables(checks.prior_draws(record, data, seed)[0][None])
+    about = {"inference_library": "recalibrax", "inference_library_version": __version__}
+    about |= {"method": record.diagnostics.method, "prior": record.prior, "target": str(record.cohort.target)}
+    about["reference"] = str(record.coding.categories[0])
+    return arviz_base.from_dict(
+        tree,
+        sample_dims=["chain", "draw"],
+        coords=coords,
+        dims=dims,
+        attrs={"posterior": about},
+        check_conventions=False,
+    )
+
+
+def write_netcdf(tree: Any, path: str | os.PathLike[str]) -> None:
+    saved.write_atomically({Path(path): bytes(tree.to_netcdf(engine="h5netcdf"))})
+
+
+def _coordinate(labels: tuple[Label, ...]) -> list[Any]:
+    """NetCDF needs one type along a coordinate."""
+    return list(labels) if {type(label) for label in labels} in ({int}, {float}) else [str(label) for label in labels]
+
+
+def _pointwise(record: PosteriorRecord, data: PosteriorData) -> np.ndarray:
+    """(chains, draws, subjects). Leaving one subject out by importance sampling needs a true likelihood."""
+    if set(record.adjustment) != {"none"}:
+        raise InputError(
+            "Pointwise log-likelihoods and LOO hold only without censoring weights, sampling weights and clusters. "
+            "Use rx.cross_validate, or with groups `performance()`."
+        )
+    kept, (chains, draws, _) = data.outcome.kept, record.values.shape
+    what = f"The log-likelihood of {kept.sum():,} subjects under {chains * draws:,} draws"
+    require_memory(40 * chains * draws * kept.sum(), what, "Use rx.cross_validate.")
+    codes = None if data.groups is None else data.groups.codes[kept]
+    category, probabilities = data.coded.category[kept], data.coded.probabilities[:, kept]
+    pointwise = np.empty((chains * draws, len(category)))
+    for code in np.unique(category):
+        rows = category == code
+        pointwise[:, rows] = by_group(
+            record,
+            probabilities[:, rows],
+            None if codes is None else codes[rows],
+            lambda matrices, part, code=code: summarise_draws(  # type: ignore[misc]
+                record.coding, matrices, part, lambda updated: np.log(updated[:, code].clip(1e-300))
+            ),
+        )[0]
+    return pointwise.reshape(chains, draws, -1)

@@ -1,0 +1,259 @@
+"""Fitting a recalibration model with a prior."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from recalibrax.core.bayes.density import Density
+from recalibrax.core.bayes.hierarchy import Hierarchy
+from recalibrax.core.forms import FORMS
+from recalibrax.host.censoring import KnownWeights, read_censoring
+from recalibrax.host.cohort import Cohort, describe_cohort
+from recalibrax.host.columns import Column, Factor, Label, Table
+from recalibrax.host.design import Layout, build_design
+from recalibrax.host.diagnostics import _slope_notes as slope_notes
+from recalibrax.host.errors import InputError, Note, check_choice, check_count, check_level, listing
+from recalibrax.host.limits import MAX_SEED, require_memory
+from recalibrax.host.outcome import Outcome, as_outcome, weigh
+from recalibrax.host.posterior import scales, whitening
+from recalibrax.host.posterior.adjustment import adjust
+from recalibrax.host.posterior.data import PosteriorData
+from recalibrax.host.posterior.points import likelihoods
+from recalibrax.host.posterior.predict import mean_probabilities
+from recalibrax.host.posterior.priors import Adaptive, NumPyro, Prior, as_prior
+from recalibrax.host.posterior.record import GroupDraws, PosteriorRecord, Pull
+from recalibrax.host.posterior.result import Posterior
+from recalibrax.host.posterior.sampling import METHODS, draw
+from recalibrax.host.predictions import Predictions, read_predictions
+from recalibrax.host.recalibrate import check_size
+from recalibrax.host.runtime import in_float64
+
+MAX_PARAMETERS = 240
+MAX_GROUPS = 1000
+_FEW_GROUPS = 5
+
+
+def posterior(
+    predictions: Table,
+    outcome: Outcome | Column,
+    *,
+    event: Label | None = None,
+    form: str = "full",
+    prior: Any = None,
+    groups: Column = None,
+    method: str = "nuts",
+    draws: int = 1000,
+    chains: int = 4,
+    seed: int = 0,
+    categories: Sequence[Label] | None = None,
+    reference: Label | None = None,
+    structural: object = (),
+    floor: float | None = None,
+    level: float = 0.95,
+) -> Posterior:
+    """The posterior of the model that `recalibrate` fits, shrunk towards no update.
+
+    `prior=None` learns the amount of shrinkage from the data; see `rx.priors` for the others. `groups` gives each
+    row's site: every site then has its own update, partially pooled, and its own censoring model. Under weights or
+    clusters the likelihood is adjusted so that the intervals keep their coverage. A posterior exists under
+    separation, and with a category that was never observed.
+
+    `method` is "nuts", "laplace" (checked and corrected by importance sampling, and replaced by NUTS if the check
+    fails) or "variational". Each gives `chains` times `draws` draws, which depend only on the data and the `seed`.
+    """
+    check_choice("form", form, FORMS)
+    check_choice("method", method, METHODS)
+    sizes = {"draws": check_count("draws", draws, 50, 10**7), "chains": check_count("chains", chains, 1, 1024)}
+    seed, level = check_count("seed", seed, 0, MAX_SEED), check_level(level)
+    outcome, prior = as_outcome(outcome), as_prior(prior)
+    coded = read_predictions(
+        predictions,
+        outcome,
+        event=event,
+        categories=categories,
+        reference=reference,
+        structural=structural,
+        floor=floor,
+    )
+    outcome, sites = _within_groups(outcome, groups)
+    return sample_coded(coded, outcome, sites, form=form, prior=prior, method=method, seed=seed, level=level, **sizes)
+
+
+def fold_predictions(
+    coded: Predictions,
+    outcome: Outcome,
+    training: np.ndarray,
+    *,
+    form: str = "full",
+    prior: Any = None,
+    groups: Factor | Column = None,
+    seed: int = 0,
+) -> np.ndarray:
+    """Each subject's posterior mean probabilities (K + 1, n), from the fold of `training` (folds, n) in which it is 0.
+
+    The censoring weights are those of the whole cohort. A group with no training rows is predicted as a new one.
+    """
+    outcome, sites = _within_groups(outcome, groups)
+    held_fixed = read_censoring(KnownWeights(outcome.weights), outcome.new_rows(), by_state=False)
+    updated = coded.probabilities.copy()
+    for case in training:
+        held_out, sampling = case == 0, outcome.subjects.sampling * case
+        if not held_out.any() or not (sampling * outcome.weights).any():
+            continue
+        cluster = outcome.subjects.cluster
+        if cluster is not None and np.ptp(cluster.codes[sampling > 0]) == 0:
+            cluster = None
+        sampling = sampling / sampling[sampling > 0].mean()
+        fold = weigh(
+            replace(outcome.subjects, sampling=sampling, cluster=cluster, censoring=held_fixed, follow_up=None)
+        )
+        record = sample_coded(
+            coded, fold, sites, form=form, prior=as_prior(prior), method="laplace", draws=256, seed=seed
+        ).record
+        codes = None if sites is None else sites.codes[held_out]
+        updated[:, held_out] = mean_probabilities(record, coded.probabilities[:, held_out], codes)[0]
+    return updated
+
+
+@in_float64()
+def sample_coded(
+    coded: Predictions,
+    outcome: Outcome,
+    groups: Factor | None,
+    *,
+    form: str,
+    prior: Prior,
+    method: str,
+    seed: int,
+    draws: int,
+    chains: int = 4,
+    level: float = 0.95,
+) -> Posterior:
+    """`outcome` already has its censoring model within the groups."""
+    layout, rng = Layout(form, coded.coding), np.random.default_rng(seed)
+    _check_request(layout, outcome, groups, prior, chains * draws)
+    design = build_design(coded, outcome, form)
+    report = np.asarray(design.report.matrix)
+    members = (
+        [np.ones(outcome.n, bool)] if groups is None else [groups.codes == code for code in range(len(groups.levels))]
+    )
+    adjustments = [adjust(coded, outcome, design, layout, mask) for mask in members]
+    hierarchy = None
+    if not isinstance(prior, NumPyro):
+        between = (
+            None
+            if groups is None
+            else (prior if isinstance(prior, Adaptive) else Adaptive()).covariance(layout, report)
+        )
+        hierarchy = Hierarchy(prior.covariance(layout, report), between)
+
+    for summed in likelihoods(design, outcome, members, adjustments):
+        maximum, information = whitening.unpenalised(summed.likelihood)
+        if not summed.is_exact(maximum):
+            continue
+        coordinates: Any
+        if hierarchy is None:
+            from recalibrax.host.posterior import custom
+
+            coordinates, mode = custom.whiten(summed.likelihood, prior, layout, report)  # type: ignore[arg-type]
+        else:
+            coordinates, mode = whitening.whiten(summed.likelihood, hierarchy, rng)
+        if not summed.is_exact(mode):
+            continue
+        found, statistics, diagnostics = draw(Density(coordinates, summed.likelihood), method, chains, draws, rng)
+        if summed.is_exact(found.theta):
+            break
+
+    def reported(theta: np.ndarray) -> np.ndarray:
+        return layout.ideal + theta @ report.T
+
+    by_group = None
+    if groups is not None and hierarchy is not None:
+        new, spread = scales.new_group(hierarchy, found.latent, report, rng)
+        sizes = tuple(np.bincount(groups.codes[outcome.kept], minlength=len(members)).tolist())
+        by_group = GroupDraws(groups.levels, sizes, reported(found.theta), reported(found.overall + new), spread)
+    exists = whitening.has_maximum(information)
+    pull = Pull(
+        whitening.effective_parameters(
+            information if hierarchy is None else np.asarray(coordinates.quadratic.precision), found.theta
+        ),
+        _share_pulled(maximum, information, found.theta.mean((0, 1))) if exists else None,
+        reported(maximum[0]) if exists and groups is None else None,
+    )
+    cohort = describe_cohort(coded, design.log_ratios, outcome)
+    values = reported(found.overall)
+    record = PosteriorRecord(
+        form=form,
+        coding=coded.coding,
+        level=level,
+        prior=str(prior),
+        adjustment=tuple(adjustment.rule for adjustment in adjustments),
+        pull=pull,
+        diagnostics=diagnostics,
+        cohort=cohort,
+        notes=(*outcome.notes, *coded.notes, *_notes(layout, cohort, values, exists, groups), *diagnostics.notes()),
+        values=values,
+        scales={} if hierarchy is None else scales.named(hierarchy, layout, found.latent),
+        groups=by_group,
+    )
+    log_prior = found.log_prior if hierarchy is None else scales.log_prior(hierarchy, found.latent, found.overall)
+    data = PosteriorData(coded, outcome, groups, prior, hierarchy, report, statistics, log_prior, found.log_likelihood)
+    return Posterior(record, data)
+
+
+def _within_groups(outcome: Outcome, groups: Factor | Column) -> tuple[Outcome, Factor | None]:
+    """A site whose rows all have sampling weight 0 is left out with them."""
+    if groups is None:
+        return outcome, None
+    codes, levels = groups if isinstance(groups, Factor) else outcome.new_rows().factor("groups", groups)
+    present, renumbered = np.unique(np.where(outcome.kept, codes, codes[outcome.kept][0]), return_inverse=True)
+    if not 2 <= len(present) <= MAX_GROUPS or len(present) == outcome.kept.sum():
+        remedy = "Leave it out." if len(present) == 1 else "It should name each row's site, not its subject."
+        raise InputError(
+            f"`groups` must have from 2 to {MAX_GROUPS:,} different values, and fewer than there are subjects, "
+            f"but has {len(present):,}. {remedy}"
+        )
+    sites = Factor(renumbered.astype(np.int32), tuple(levels[code] for code in present))
+    return outcome.within(sites), sites
+
+
+def _check_request(layout: Layout, outcome: Outcome, groups: Factor | None, prior: Prior, draws: int) -> None:
+    count, sites = len(layout.ideal), 0 if groups is None else len(groups.levels)
+    if count > MAX_PARAMETERS:
+        raise InputError(
+            f"A posterior is limited to {MAX_PARAMETERS} parameters, and this model has {count:,}. Use form='diagonal', or merge categories."
+        )
+    if sites and isinstance(prior, NumPyro):
+        raise InputError(
+            "A NumPyro prior cannot be combined with `groups`. Use rx.priors.Normal or rx.priors.Adaptive."
+        )
+    check_size(layout, outcome)
+    needed = 8 * count * (sites + 1) * (8 * draws + 20 * count) + sites * outcome.n
+    require_memory(needed, f"Keeping {draws:,} draws of {count * (sites + 1):,} parameters", "Ask for fewer `draws`.")
+
+
+def _share_pulled(maximum: np.ndarray, information: np.ndarray, mean: np.ndarray) -> float:
+    """Where the posterior mean falls along the line from the maximum (0) to no update (1)."""
+    along = np.einsum("gpq,gq->gp", information, maximum)
+    return float(np.clip(1 - (along * mean).sum() / max((along * maximum).sum(), 1e-300), 0, 1))
+
+
+def _notes(layout: Layout, cohort: Cohort, values: np.ndarray, exists: bool, groups: Factor | None) -> list[Note]:
+    notes = slope_notes(layout, layout.matrices(values.mean((0, 1)))[:, 1:])
+    if unseen := [label for label, count in zip(layout.coding.categories, cohort.counts, strict=True) if not count]:
+        message = (
+            f"The category {listing(unseen)} was never observed, so how small its probability is rests on the prior."
+        )
+        notes.append(Note("never_observed", message))
+    elif not exists and groups is None:
+        message = (
+            "The likelihood has no unique maximum (the outcomes are separated, or the design is rank deficient), so "
+            "the prior alone bounds part of the update. See `prior_sensitivity()`."
+        )
+        notes.append(Note("prior_dominates", message))
+    if groups is not None and len(groups.levels) < _FEW_GROUPS:
+        message = f"With {len(groups.levels)} groups, the spread between them and the prediction for a new one rest largely on the prior."
+        notes.append(Note("few_groups", message))
+    return notes
