@@ -4,6 +4,7 @@ At that fit every row's score and information are fixed columns, so one matrix p
 exact first Newton step. The full sample's third derivatives correct that step, and a few scores finish it.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -13,7 +14,6 @@ from jax import Array
 from recalibrax.core import likelihood, quasi_newton
 from recalibrax.core.likelihood import Model, Sample
 from recalibrax.core.linalg import invert
-from recalibrax.core.risk_sets import take
 from recalibrax.core.status import Status
 
 # Far enough out every score is tiny, even under separation. A lane that moves a log odds further is not trusted.
@@ -23,7 +23,7 @@ _FURTHEST_LOG_ODDS = 10.0
 class Curvature(NamedTuple):
     """Worth its memory only for a few destinations: the columns grow as K^4."""
 
-    columns: Array  # (pairs of destinations, pairs of features, rows)
+    columns: Array  # (m, rows): observed and expected features in each destination, then the information
     derivative: Array  # (P, P, P), of the full sample's information
     scale: Array
 
@@ -31,29 +31,25 @@ class Curvature(NamedTuple):
 class Anchor(NamedTuple):
     rows: Array  # the subjects of known status; padding has all its features 0
     model: Model  # on those rows
-    outcomes: Array  # (K, rows)
+    category: Array
     theta: Array
     inverse: Array
     reach: Array  # (F, F); d' reach d bounds the squared change of any row's log odds when its coefficients move by d
     curvature: Curvature | None
 
     def refit(self, weights: Array, report: Array) -> tuple[Array, Array]:
-        """Fit each lane of `weights` (n, lanes). The status is NOT_CONVERGED wherever Newton's method must decide."""
-        model, weights = self.model, take(weights, self.rows).T
-        fitted, _ = likelihood.normalise(model.log_odds(self.theta))
-        totals, expected = (_weighted_sums(values, model.features, weights) for values in (self.outcomes, fitted))
-        score = jax.vmap(model.project)(totals - expected)
+        """Fit each lane of `weights` (rows, lanes). The status is NOT_CONVERGED where Newton's method must decide."""
+        model, by_row, weights = self.model, weights, weights.T
         if self.curvature is None:
+            samples = jax.vmap(likelihood.tally, (None, None, 0))(model, self.category, weights)
+            totals, score = samples.totals, jax.vmap(likelihood.score, (None, 0, None))(model, samples, self.theta)
             step, inverse = score @ self.inverse, jnp.broadcast_to(self.inverse, (len(score), *self.inverse.shape))
         else:
-            step, inverse = jax.vmap(self._corrected_step)(
-                score, jnp.einsum("ri,abi->rab", weights, self.curvature.columns)
-            )
+            totals, step, inverse = jax.vmap(self._corrected_step, 1)(self.curvature.columns @ by_row)
 
         def scores(theta: Array) -> Array:
-            return jax.vmap(lambda *lane: likelihood.score(model, *lane, guard_overflow=False))(
-                Sample(weights, totals), theta
-            )
+            score = partial(likelihood.score, model, guard_overflow=False)
+            return jax.vmap(score)(Sample(weights, totals), theta)
 
         def size(step: Array) -> Array:
             return jnp.abs(step @ report.T).max(1)
@@ -66,14 +62,17 @@ class Anchor(NamedTuple):
         status = jnp.where(settled & near, Status.OK, Status.NOT_CONVERGED)
         return theta, jnp.where(empty, Status.EMPTY_CATEGORY, status).astype(jnp.int32)
 
-    def _corrected_step(self, score: Array, sums: Array) -> tuple[Array, Array]:
+    def _corrected_step(self, sums: Array) -> tuple[Array, Array, Array]:
         assert self.curvature is not None
-        _, derivative, scale = self.curvature
-        information = likelihood.assemble_information(self.model, sums)
+        (_, derivative, scale), (destinations, features) = self.curvature, self.model.offset.shape
+        first, second = jnp.split(sums, [2 * destinations * features])
+        totals, expected = first.reshape(2, destinations, features)
+        score = self.model.project(totals - expected)
+        information = likelihood.assemble_information(self.model, second.reshape(-1, features * (features + 1) // 2))
         step = invert(information, scale).matrix @ score
         change = derivative @ step
         inverse = invert(information + change, scale).matrix
-        return step - inverse @ (change @ step) / 2, inverse
+        return totals, step - inverse @ (change @ step) / 2, inverse
 
 
 def build(
@@ -91,13 +90,9 @@ def build(
     if curved:
         covariances, products = likelihood.curvature_factors(model, theta)
         derivative = jax.jacfwd(lambda theta: likelihood.information(model, weights, theta))(theta)
-        curvature = Curvature(covariances[:, None] * products[None], derivative, scale)
-    outcomes = likelihood.indicators(model, category[rows])
-    return Anchor(rows, model, outcomes, theta, inverse, gram * leverage.max(), curvature)
-
-
-def _weighted_sums(by_destination: Array, features: Array, weights: Array) -> Array:
-    """(lanes, K, F), through whichever intermediate is smaller."""
-    if len(features) <= len(weights):
-        return jnp.einsum("ri,kfi->rkf", weights, by_destination[:, None] * features[None])
-    return (weights[:, None] * by_destination[None]) @ features.T
+        outcomes = likelihood.indicators(model, category[rows])
+        fitted, _ = likelihood.normalise(model.log_odds(theta))
+        pairs = (outcomes, features), (fitted, features), (covariances, products)
+        columns = jnp.concatenate([(left[:, None] * right[None]).reshape(-1, len(rows)) for left, right in pairs])
+        curvature = Curvature(columns, derivative, scale)
+    return Anchor(rows, model, category[rows], theta, inverse, gram * leverage.max(), curvature)

@@ -5,18 +5,19 @@ that function on panels of Chebyshev nodes turns a sum over rows into a sum over
 linear map of the row weights. Each replicate checks its own interpolation error.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 from recalibrax.core import likelihood
 from recalibrax.core.estimate import Objective
 from recalibrax.core.likelihood import Model, Sample
 from recalibrax.core.quasi_newton import TOLERANCE
-from recalibrax.core.risk_sets import take, total_by
+from recalibrax.core.risk_sets import total_by
 from recalibrax.core.status import Status
 
 NODES = 14
@@ -26,26 +27,31 @@ TO_CHEBYSHEV = np.linalg.inv(np.polynomial.chebyshev.chebvander(POSITIONS, NODES
 
 
 class Panels(NamedTuple):
-    """Rows sorted by logit(p), in blocks that each lie within one panel."""
+    """Rows sorted by logit(p), in blocks that each lie within one panel. A group of blocks fits in cache."""
 
-    rows: Array  # (blocks, size)
-    columns: Array  # (blocks, NODES + extra, size): Chebyshev polynomials, then other values to be summed
-    membership: Array  # (blocks,); the panel of each block
+    rows: Array  # (groups, blocks, size)
+    columns: Array  # (groups, blocks, NODES + extra, size): Chebyshev polynomials, then other values to be summed
+    membership: Array  # (groups, blocks); the panel of each block
     nodes: Array  # (panels, NODES)
 
-    def reduce(self, weights: Array) -> tuple[Array, Array]:
-        """From row weights (n, lanes) to node weights (lanes, panels * NODES) and weighted sums (lanes, extra)."""
-        sums = total_by(self.columns @ take(weights, self.rows), self.membership, len(self.nodes))
-        at_nodes = jnp.einsum("pkr,km->rpm", sums[:, :NODES], TO_CHEBYSHEV.astype(weights.dtype))
+    def reduce(self, weights_of: Callable[[Array], Array]) -> tuple[Array, Array]:
+        """From the rows' weights (..., lanes) to node weights (lanes, panels * NODES) and sums (lanes, extra)."""
+
+        def of_group(group: tuple[Array, Array, Array]) -> Array:
+            rows, columns, membership = group
+            return total_by(columns @ weights_of(rows), membership, len(self.nodes))
+
+        sums = lax.map(of_group, (self.rows, self.columns, self.membership)).sum(0)
+        at_nodes = jnp.einsum("pkr,km->rpm", sums[:, :NODES], TO_CHEBYSHEV.astype(sums.dtype))
         return at_nodes.reshape(len(at_nodes), -1), sums[:, NODES:].sum(0).T
 
 
 def polynomial_columns(position: Array, filled: Array, extra: Array) -> Array:
-    """`Panels.columns` from each row's position in its panel (-1 to 1) and its extra values (extra, blocks, size)."""
+    """`Panels.columns` from each row's position in its panel (-1 to 1) and its extra values, which come first."""
     polynomials = [jnp.ones_like(position), position]
     while len(polynomials) < NODES:
         polynomials.append(2 * position * polynomials[-1] - polynomials[-2])
-    return jnp.where(filled[:, None, :], jnp.stack([*polynomials, *extra], axis=1), 0)
+    return jnp.where(filled[..., None, :], jnp.stack([*polynomials, *extra], axis=-2), 0)
 
 
 def refit(model: Model, sample: Sample, start: Array, report: Array) -> tuple[Array, Array]:

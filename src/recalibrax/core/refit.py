@@ -11,7 +11,7 @@ from recalibrax.core.anchor import Anchor
 from recalibrax.core.estimate import Penalty
 from recalibrax.core.likelihood import Model, Sample
 from recalibrax.core.status import Status
-from recalibrax.core.weighting import Weighting, Weights
+from recalibrax.core.weighting import Refitted, Weighting, Weights
 
 
 class Statistic(Protocol):
@@ -30,7 +30,7 @@ class Statistic(Protocol):
 class Shortcut(Protocol):
     """A faster way to a statistic's replicates, which knows when it cannot be trusted."""
 
-    def quick(self, weights: Weights) -> tuple[Array, Array]:
+    def quick(self, weights: Refitted) -> tuple[Array, Array]:
         """Estimates (lanes, V) and statuses (lanes, parts). NOT_CONVERGED leaves a lane to `Statistic.exact`."""
 
 
@@ -72,8 +72,8 @@ class OnNodes(NamedTuple):
     theta: Array
     report: Report
 
-    def quick(self, weights: Weights) -> tuple[Array, Array]:
-        at_nodes, totals = self.panels.reduce(weights.known)
+    def quick(self, weights: Refitted) -> tuple[Array, Array]:
+        at_nodes, totals = self.panels.reduce(lambda rows: weights.weights(rows).known)
         theta, status = nodes.refit(self.model, Sample(at_nodes, totals[:, None]), self.theta, self.report.matrix)
         return jax.vmap(self.report)(theta), status[:, None]
 
@@ -84,8 +84,8 @@ class FromAnchor(NamedTuple):
     anchor: Anchor
     report: Report
 
-    def quick(self, weights: Weights) -> tuple[Array, Array]:
-        theta, status = self.anchor.refit(weights.known, self.report.matrix)
+    def quick(self, weights: Refitted) -> tuple[Array, Array]:
+        theta, status = self.anchor.refit(weights.weights(self.anchor.rows).known, self.report.matrix)
         return jax.vmap(self.report)(theta), status[:, None]
 
 
@@ -99,7 +99,7 @@ def replicate_quickly(weighting: Weighting, shortcut: Shortcut, case: Array) -> 
 def replicate_exactly(weighting: Weighting, statistic: Statistic, case: Array) -> tuple[Array, Array]:
     """As `replicate_quickly`, with the very code of a single fit."""
     weights, solved = weighting.refit(case, exact=True)
-    values, status = jax.vmap(statistic.exact, in_axes=1)(weights)
+    values, status = jax.vmap(statistic.exact, in_axes=1)(weights.weights())
     return values, jnp.where(solved[:, None], status, jnp.int32(Status.CENSORING_MODEL))
 
 

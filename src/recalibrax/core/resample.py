@@ -1,10 +1,12 @@
 """Drawing case weights. Replicate r is a function of the key, r and the units alone, on any device.
 
 The bits come from SplitMix64 (Steele, Lea and Flood 2014), which can jump straight to any position of its stream,
-and on a CPU costs a quarter of JAX's Threefry. Each 64-bit word makes two draws.
+and on a CPU costs a quarter of JAX's Threefry.
 """
 
 import math
+from collections.abc import Callable
+from functools import reduce
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -14,8 +16,10 @@ from jax import Array, lax
 from recalibrax.core.risk_sets import ratio, take, total_by
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
-_HALF = np.uint64(32)
+_HALF, _LOW = np.uint64(32), np.uint64(2**32 - 1)
+_COUNT = jnp.int8  # narrow, so that a million subjects' counts stay in cache; 128 is rarer than 1e-200
 _LARGEST_POISSON = 12  # at rate 1 or less, anything larger is rarer than 2^-32
+_FIRST_STREAM, _SECOND_STREAM = np.uint64(0), np.uint64(1)
 _MARGIN = 7.0  # standard deviations; see `Multinomial`
 
 
@@ -32,6 +36,7 @@ class Units(NamedTuple):
 
     def keep_stratum_sizes(self, counts: Array) -> Array:
         sizes = self.real.astype(counts.dtype)[:, None]
+        counts *= sizes
         if self.stratum is None:
             return counts * (sizes.sum() / counts.sum(0, keepdims=True))
         wanted, drawn = (total_by(values, self.stratum, len(sizes)) for values in (sizes, counts))
@@ -53,21 +58,27 @@ class Multinomial(NamedTuple):
 
     def draw(self, replicates: Array) -> Array:
         lanes, size = len(replicates), len(self.units.real)
-        needed = jnp.broadcast_to((self.span > 0)[:, None], (len(self.span), lanes))
-        counts = jnp.zeros((size, lanes), jnp.int32)
+        needed = (self.span > 0)[:, None]
+        counts = jnp.zeros((size, lanes), _COUNT)
         if self.thresholds is not None:
             counts = _poisson(self.units, self.thresholds, replicates)
-            remainder = self.units.real.sum(dtype=jnp.int32) - counts.sum(0, dtype=jnp.int32)
+            # Eight counts at a time still fit the narrow type, which saves widening them all.
+            drawn = reduce(jnp.add, jnp.where(self.units.real[:, None], counts, 0).reshape(8, -1, lanes)).sum(0, dtype=jnp.int32)
+            remainder = self.span[0] - drawn
             needed = jnp.arange(len(self.span), dtype=jnp.int32)[:, None] < remainder[None, :]
-        bits = _bits(self.units.key + np.uint64(1), replicates, len(self.span)).astype(jnp.uint64)
-        picked = self.low[:, None] + (bits * self.span.astype(jnp.uint64)[:, None] >> _HALF).astype(jnp.int32)
-        cell = picked * lanes + jnp.arange(lanes, dtype=jnp.int32)[None, :]
+        cells = _from_words(self.units, _SECOND_STREAM, replicates, len(self.span), self._cells)
         flat = (
-            counts.ravel()
-            .at[cell.ravel()]
-            .add(needed.astype(jnp.int32).ravel(), mode="promise_in_bounds", wrap_negative_indices=False)
+            counts.ravel().at[cells].add(needed.astype(_COUNT), mode="promise_in_bounds", wrap_negative_indices=False)
         )
-        return self.units.to_rows(flat.reshape(size, lanes)).astype(float)
+        return self.units.to_rows(flat.reshape(size, lanes))
+
+    def _cells(self, words: Array) -> Array:
+        """Each draw's place in the flattened counts."""
+        span = self.span.astype(jnp.uint32).astype(jnp.uint64)[:, None]
+        # The top of the 96-bit product, so that no unit is favoured by more than span / 2^64.
+        scaled = (words >> _HALF) * span + ((words & _LOW) * span >> _HALF)
+        picked, lanes = self.low[:, None] + (scaled >> _HALF).astype(jnp.int32), words.shape[1]
+        return picked * lanes + jnp.arange(lanes, dtype=jnp.int32)[None, :]
 
 
 class Poisson(NamedTuple):
@@ -77,8 +88,10 @@ class Poisson(NamedTuple):
     thresholds: Array
 
     def draw(self, replicates: Array) -> Array:
-        counts = _poisson(self.units, self.thresholds, replicates).astype(float)
-        return self.units.to_rows(counts if self.units.stratum is None else self.units.keep_stratum_sizes(counts))
+        counts = _poisson(self.units, self.thresholds, replicates)
+        if self.units.stratum is not None:
+            counts = self.units.keep_stratum_sizes(counts.astype(float))
+        return self.units.to_rows(counts)
 
 
 class Bayesian(NamedTuple):
@@ -87,9 +100,11 @@ class Bayesian(NamedTuple):
     units: Units
 
     def draw(self, replicates: Array) -> Array:
-        uniform = (_bits(self.units.key, replicates, len(self.units.real)).astype(float) + 0.5) / 2.0**32
-        exponential = jnp.where(self.units.real[:, None], -jnp.log(uniform), 0)
-        return self.units.to_rows(self.units.keep_stratum_sizes(exponential))
+        def exponential(words: Array) -> Array:
+            return -jnp.log(((words >> np.uint64(12)).astype(float) + 0.5) / 2.0**52)
+
+        weights = _from_words(self.units, _FIRST_STREAM, replicates, len(self.units.real), exponential)
+        return self.units.to_rows(self.units.keep_stratum_sizes(weights))
 
 
 class Supplied(NamedTuple):
@@ -103,9 +118,9 @@ Scheme = Multinomial | Poisson | Bayesian | Supplied
 
 
 def poisson_thresholds(rate: float) -> np.ndarray:
-    """A count is the number of these that 32 random bits exceed."""
+    """A count is the number of these that 32 random bits, as a signed integer, exceed."""
     masses = [math.exp(-rate) * rate**k / math.factorial(k) for k in range(_LARGEST_POISSON)]
-    return (np.ceil(np.cumsum(masses) * 2.0**32) - 1).astype(np.uint32)
+    return (np.ceil(np.cumsum(masses) * 2.0**32) - 1 - 2**31).astype(np.int32)
 
 
 def poisson_rate(units: int) -> float:
@@ -114,24 +129,33 @@ def poisson_rate(units: int) -> float:
 
 
 def most_scattered(units: int) -> int:
-    """The most draws that the Poisson part leaves over; an even number."""
-    return 2 * math.ceil(_MARGIN * math.sqrt(units))
+    """The most draws that the Poisson part leaves over."""
+    return math.ceil(2 * _MARGIN * math.sqrt(units))
 
 
 def _poisson(units: Units, thresholds: Array, replicates: Array) -> Array:
-    bits = _bits(units.key, replicates, len(units.real))
-    counts = sum(((bits > threshold).astype(jnp.int32) for threshold in thresholds), jnp.int32(0))
-    return jnp.where(units.real[:, None], counts, 0)
+    """Padding gets counts too, which is faster than masking them; its sampling weight is 0."""
+
+    def by_inversion(words: Array) -> Array:
+        bits = (words >> _HALF).astype(jnp.int32)
+        counts = reduce(jnp.add, ((bits > threshold).astype(jnp.int32) for threshold in thresholds))
+        return counts.astype(_COUNT)
+
+    return _from_words(units, _FIRST_STREAM, replicates, len(units.real), by_inversion)
 
 
-def _bits(key: Array, replicates: Array, count: int) -> Array:
-    """(count, lanes) of 32 random bits; `count` is even."""
-    streams = splitmix(splitmix(key, np.uint64(0)), replicates.astype(jnp.uint64))
-    words = splitmix(streams[None, :], jnp.arange(count // 2, dtype=jnp.uint64)[:, None])
-    # Without the barrier XLA hashes once for each half.
-    words = lax.optimization_barrier(words)
-    halves = words[:, None, :] >> np.array([0, 32], np.uint64)[None, :, None]
-    return halves.astype(jnp.uint32).reshape(count, -1)
+def _from_words(
+    units: Units, stream: np.uint64, replicates: Array, count: int, transform: Callable[[Array], Array]
+) -> Array:
+    """`transform` of the first words (count, lanes) of each replicate's own stream."""
+    seeds = splitmix(splitmix(units.key, stream), replicates.astype(jnp.uint64))
+
+    def compute() -> Array:
+        return transform(splitmix(seeds[None, :], jnp.arange(count, dtype=jnp.uint64)[:, None]))
+
+    # The condition always holds. It stops XLA from repeating the hash, unvectorised, inside each use of the result,
+    # which made a draw five times slower; `lax.optimization_barrier` does not stop that on a CPU in JAX 0.10.
+    return lax.cond(units.real[0], compute, lambda: jnp.zeros_like(compute()))
 
 
 def splitmix(seed: Array, position: Array | np.uint64) -> Array:

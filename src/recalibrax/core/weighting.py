@@ -2,11 +2,13 @@
 
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
 from recalibrax.core.cox import CoxModel
 from recalibrax.core.kaplan_meier import KaplanMeierModel
+from recalibrax.core.risk_sets import take
 
 
 class Weights(NamedTuple):
@@ -14,6 +16,20 @@ class Weights(NamedTuple):
 
     cohort: Array  # case times sampling weight; includes those of unknown status
     known: Array  # times the censoring weight
+
+
+class Refitted(NamedTuple):
+    """The factors of each lane's weights. They are multiplied only for the rows asked for, a few at a time."""
+
+    case: Array  # (n, lanes), of any numeric dtype
+    sampling: Array
+    known: Array  # the sampling weights times `Weighting.fixed`
+    inverse_survival: Array | None
+
+    def weights(self, rows: Array | None = None) -> Weights:
+        case, sampling, factor, inverse_survival = self if rows is None else jax.tree.map(lambda a: take(a, rows), self)
+        cohort, known = (case.astype(sampling.dtype) * values[..., None] for values in (sampling, factor))
+        return Weights(cohort, known if inverse_survival is None else known * inverse_survival)
 
 
 class Weighting(NamedTuple):
@@ -25,21 +41,18 @@ class Weighting(NamedTuple):
 
     def near(self, case: Array) -> Weights:
         """For case weights (n,) that are all 1: the cohort's own weights, differentiable in `case`."""
-        cohort = (case * self.sampling)[:, None]
-        weights = self._combine(cohort, None if self.censoring is None else self.censoring.near(cohort))
-        return Weights(weights.cohort[:, 0], weights.known[:, 0])
+        factors = Refitted(case[:, None], self.sampling, self.sampling * self.fixed, None)
+        if self.censoring is not None:
+            factors = factors._replace(inverse_survival=self.censoring.near(factors.weights().cohort))
+        return Weights(*(weights[:, 0] for weights in factors.weights()))
 
-    def refit(self, case: Array, *, exact: bool) -> tuple[Weights, Array]:
+    def refit(self, case: Array, *, exact: bool) -> tuple[Refitted, Array]:
         """Weights for each lane of `case` (n, lanes), and whether the censoring model was solved there.
 
         Without `exact` it is solved from the cohort's fit, quickly, and may give up on a lane that has a solution.
         """
-        cohort = case * self.sampling[:, None]
+        factors = Refitted(case, self.sampling, self.sampling * self.fixed, None)
         if self.censoring is None:
-            return self._combine(cohort, None), jnp.ones(case.shape[1], bool)
-        inverse_survival, solved = (self.censoring.exact if exact else self.censoring.quick)(cohort)
-        return self._combine(cohort, inverse_survival), solved
-
-    def _combine(self, cohort: Array, inverse_survival: Array | None) -> Weights:
-        known = cohort * self.fixed[:, None]
-        return Weights(cohort, known if inverse_survival is None else known * inverse_survival)
+            return factors, jnp.ones(case.shape[1], bool)
+        inverse_survival, solved = (self.censoring.exact if exact else self.censoring.quick)(factors.weights().cohort)
+        return factors._replace(inverse_survival=inverse_survival), solved

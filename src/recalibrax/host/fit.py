@@ -183,7 +183,7 @@ class Fit(Readable):
             data.parameters,
             lambda: data.shortcut,
             values=count,
-            quick_width=1 if destinations == 1 else destinations + 1,
+            quick_width=0 if destinations == 1 else destinations + 1,
             exact_width=(destinations + 1) ** 2 * (count if self.record.firth else 1),
         )
         return FitBootstrap(

@@ -165,7 +165,8 @@ def sum_by_cluster(by_subject: np.ndarray, outcome: Outcome) -> np.ndarray:
 
 @jax.jit
 def _refit_weights(weighting: Weighting, case: jax.Array) -> Weights:
-    weights, solved = weighting.refit(case[:, None], exact=True)
+    factors, solved = weighting.refit(case[:, None], exact=True)
+    weights = factors.weights()
     return Weights(weights.cohort[:, 0], jax.numpy.where(solved[0], weights.known[:, 0], np.nan))
 
 

@@ -22,6 +22,7 @@ Replicate = Callable[[Weighting, Any, Array], tuple[Array, Array]]
 
 _AXIS = "replicates"
 _BYTES_PER_CELL = 8 * 5  # about five float64 arrays are alive for each row, lane and unit of width
+_BYTES_PER_COUNT = 10
 _CELLS_IN_CACHE = 2**18
 _CELLS_PER_CALL = 2**20  # enough to hide Python's overhead, and little enough to answer Ctrl-C
 _WORKING_MEMORY = 2**30  # over all threads, when each needs much
@@ -37,8 +38,8 @@ class Batching(NamedTuple):
 
 def choose_batching(rows: int, width: int) -> Batching:
     """For replicates that each work on `width` arrays of `rows` numbers."""
-    cells, memory = rows * width, device_memory()
-    lane_bytes = cells * _BYTES_PER_CELL
+    cells, memory = rows * max(width, 1), device_memory()
+    lane_bytes = rows * (_BYTES_PER_COUNT + width * _BYTES_PER_CELL)
     require_memory(
         lane_bytes,
         f"One replicate of {rows:,} rows, {width} numbers wide,",
@@ -47,8 +48,9 @@ def choose_batching(rows: int, width: int) -> Batching:
     )
     if memory is not None:
         return Batching(_power_of_two(min(memory // 4 // lane_bytes, 2**27 // rows, 4096)), 1, 2)
-    # Vector instructions need several lanes even when one lane overflows the cache.
-    lanes = _power_of_two(min(max(_CELLS_IN_CACHE // cells, 16), _WORKING_MEMORY // 2 // lane_bytes, 128))
+    # Vector instructions need several lanes even when one overflows the cache, and more lanes share each read of the data.
+    wanted = max(_CELLS_IN_CACHE // cells, 16 if width or rows < _CELLS_IN_CACHE else 32)
+    lanes = _power_of_two(min(wanted, _WORKING_MEMORY // 2 // lane_bytes, 128))
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     threads = min(cores // jax.local_device_count(), max(2, _WORKING_MEMORY // (lanes * lane_bytes)))
     return Batching(lanes, max(1, _CELLS_PER_CALL // (lanes * cells)), max(1, threads))

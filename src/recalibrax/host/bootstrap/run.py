@@ -32,7 +32,7 @@ class Request(NamedTuple):
 
 
 class Job(NamedTuple):
-    """What to repeat. A width is the number of row-length arrays that a replicate works on."""
+    """What to repeat. A width is the number of row-length float arrays that a replicate works on."""
 
     outcome: Outcome
     statistic: Statistic
@@ -64,7 +64,8 @@ def run_bootstrap(job: Job, request: Request) -> Replicates:
     )
     censoring = outcome.weighting.censoring
     covariates = censoring.covariates.shape[1] if isinstance(censoring, CoxModel) else 0
-    quick = choose_batching(outcome.size, job.quick_width + (censoring is not None))
+    real_valued = request.scheme != "multinomial" or request.counts is not None
+    quick = choose_batching(outcome.size, job.quick_width + (censoring is not None) + real_valued)
     exact = choose_batching(outcome.size, job.exact_width + covariates)
     _require_same_in_every_process(job, request, count)
     hard, shortcut = np.arange(count), job.shortcut()

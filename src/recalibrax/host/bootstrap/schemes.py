@@ -12,7 +12,7 @@ from recalibrax.host.runtime import padded_size, put
 
 SCHEMES = ("multinomial", "poisson", "bayesian")
 # From this many units on, a multinomial draw starts from Poisson counts. Changing it changes every seed's replicates.
-_POISSON_FROM = 4096
+_POISSON_FROM = 2048
 
 
 class Frame(NamedTuple):

@@ -11,9 +11,10 @@ from recalibrax.core import anchor, likelihood, nodes
 from recalibrax.core.quasi_newton import TOLERANCE
 from recalibrax.core.refit import FromAnchor, OnNodes, Parameters, Shortcut
 from recalibrax.host.outcome import Outcome
-from recalibrax.host.runtime import padded_part, put, round_up
+from recalibrax.host.runtime import device_memory, padded_part, put, round_up
 
 _PANEL_COUNTS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128)
+_GROUP_ROWS = 4096
 _PROBE_DISTANCE = 4.0  # standard errors
 _MOST_CURVATURE_COLUMNS = 320
 _MOST_CURVATURE_BYTES = 2**27
@@ -62,8 +63,11 @@ def on_nodes(
     ordered = x[rows]
     error = _PanelError.of(parameters, outcome, covariance, features)
     edges = _split(ordered, np.concatenate([[0], np.cumsum(outcome.total_weights[rows])]), error, breaks)
+    ends = ordered[edges[:-1]], ordered[edges[1:] - 1]
+    # Within a panel the order is free, and ascending rows read the weights in sequence.
+    rows = np.concatenate([np.sort(panel) for panel in np.split(rows, edges[1:-1])])
     events = np.asarray(parameters.category)[rows] == 1
-    panels = _lay_out(rows, ordered, edges, features(ordered) * events, outcome.size)
+    panels = _lay_out(rows, x[rows], edges, *ends, features(x[rows]) * events, outcome.size)
     at_nodes = model._replace(features=put(features(np.asarray(panels.nodes).ravel())), possible=None)
     return OnNodes(panels, at_nodes, parameters.theta, parameters.report)
 
@@ -111,24 +115,30 @@ def _split(x: np.ndarray, cumulative: np.ndarray, error: _PanelError, breaks: Se
     return np.array([*sorted(first for first, _ in panels), len(x)])
 
 
-def _lay_out(rows: np.ndarray, x: np.ndarray, edges: np.ndarray, extra: np.ndarray, size: int) -> nodes.Panels:
-    lengths, low, high = np.diff(edges), x[edges[:-1]], x[edges[1:] - 1]
+def _lay_out(rows: np.ndarray, x: np.ndarray, edges: np.ndarray, low: np.ndarray, high: np.ndarray, extra: np.ndarray, size: int) -> nodes.Panels:
+    lengths = np.diff(edges)
     block = int(np.clip(1 << (size // 64).bit_length(), 32, 1024))
     blocks = -(-lengths // block)
     count = round_up(padded_part(int(blocks.sum()) * block, size), block) // block
+    groups = 1 if device_memory() or count * block <= 4 * _GROUP_ROWS else -(-count * block // _GROUP_ROWS)
+    count = round_up(count, groups)
     panel = np.repeat(np.arange(len(lengths)), lengths)
     place = np.arange(len(x)) + ((np.cumsum(blocks) - blocks) * block - edges[:-1])[panel]
 
     def placed(values: np.ndarray) -> jax.Array:
         grid = np.zeros((*values.shape[:-1], count * block), values.dtype)
         grid[..., place] = values
-        return put(grid.reshape(*values.shape[:-1], count, block))
+        return put(grid.reshape(*values.shape[:-1], groups, -1, block))
 
     position = (2 * x - (low + high)[panel]) / np.where(high > low, high - low, np.inf)[panel]
     columns = _polynomial_columns(placed(position), placed(np.ones(len(x), bool)), placed(extra))
     points = _nodes(low[:, None], high[:, None])
     spare = next(allowed for allowed in _PANEL_COUNTS if allowed >= len(points)) - len(points)
-    membership = put(np.repeat(np.arange(len(lengths), dtype=np.int32), blocks), count)
+    membership = put(
+        np.pad(np.repeat(np.arange(len(lengths), dtype=np.int32), blocks), (0, count - blocks.sum())).reshape(
+            groups, -1
+        )
+    )
     return nodes.Panels(placed(rows.astype(np.int32)), columns, membership, put(np.pad(points, ((0, spare), (0, 0)))))
 
 
