@@ -1,6 +1,7 @@
 """Generators of cohorts whose true risks are known. The horizon is 1, and subjects lie on the first axis."""
 
-from collections.abc import Callable
+from functools import reduce
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import jax
@@ -8,7 +9,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.scipy.special import ndtr
 
-from recalibrax.core.likelihood import log_probabilities
+from recalibrax.core.likelihood import normalise
 
 END_OF_STUDY = 1.5  # everyone still followed is censored here, after the horizon
 
@@ -38,14 +39,14 @@ class Cohort(NamedTuple):
 
 def competing_risks(key: Array, scenario: Scenario, n: int, *, covariates: int = 1, cluster_size: int = 1) -> Cohort:
     """First transitions to K destinations, with event times uniform before the horizon."""
-    count = len(scenario.risks)
+    scenario, count = _in_one_dtype(scenario), len(scenario.risks)
     normals, uniforms, cluster = _noise(key, scenario, n, count + covariates + 1, cluster_size)
     x, own, fate = normals[:covariates], normals[covariates:-1], normals[-1]
     typical = jnp.log(scenario.risks / (1 - scenario.risks.sum()))
     log_odds = typical[:, None] + scenario.spread * (x[:1] + own) * 0.5**0.5
-    truth = jnp.exp(log_probabilities(log_odds))
-    thresholds = jnp.tril(jnp.ones((count, count + 1), truth.dtype)) @ truth
-    category = (ndtr(fate)[None, :] > thresholds).sum(0, dtype=jnp.int32)
+    truth = _probabilities(log_odds)
+    chance = (1 + lax.erf(fate * 0.5**0.5)) / 2
+    category = reduce(jnp.add, ((chance > bound).astype(jnp.int32) for bound in accumulate(truth[:-1])))
     time = jnp.where(category > 0, uniforms[0], jnp.inf)
     relative = jnp.exp(scenario.dependence * x[0])
     dropout = _censoring_exposure(relative * jnp.minimum(time, 1), uniforms[1], scenario.censored) / relative
@@ -57,11 +58,13 @@ def competing_risks(key: Array, scenario: Scenario, n: int, *, covariates: int =
 def illness_death(
     key: Array, scenario: Scenario, n: int, ill_dropout: Any = 1.0, *, covariates: int = 1, cluster_size: int = 1
 ) -> Cohort:
-    """The state occupied (0 healthy, 1 ill, 2 dead) under constant hazards; the ill drop out `ill_dropout` times as fast.
+    """The state occupied (0 healthy, 1 ill, 2 dead) under constant hazards.
 
     `scenario.risks` are a typical subject's chances of leaving health for illness and for death. Illness doubles a
-    typical subject's hazard of death.
+    typical subject's hazard of death, and multiplies the hazard of dropping out by `ill_dropout`.
     """
+    scenario = _in_one_dtype(scenario)
+    ill_dropout = jnp.asarray(ill_dropout, scenario.risks.dtype)
     normals, uniforms, cluster = _noise(key, scenario, n, covariates + 5, cluster_size)
     x, own, waits = normals[:covariates], normals[covariates:-2], -jnp.log(ndtr(normals[-2:]))
     typical = -jnp.log1p(-scenario.risks.sum()) * scenario.risks / scenario.risks.sum()
@@ -80,36 +83,54 @@ def illness_death(
     exposure = relative * (followed + (ill_dropout - 1) * jnp.maximum(followed - onset, 0))
     budget = _censoring_exposure(exposure, uniforms[1], scenario.censored) / relative
     end = jnp.minimum(jnp.where(budget <= onset, budget, onset + (budget - onset) / ill_dropout), END_OF_STUDY)
-    truth, event = jnp.exp(log_probabilities(log_odds)).T, jnp.where(death <= end, 2, 0).astype(jnp.int32)
+    truth, event = _probabilities(log_odds).T, jnp.where(death <= end, 2, 0).astype(jnp.int32)
     seen = jnp.where(onset <= end, onset, jnp.inf)
     return Cohort(_predictions(log_odds, scenario), truth, category, jnp.minimum(death, end), event, x.T, cluster, seen)
+
+
+def _in_one_dtype(scenario: Scenario) -> Scenario:
+    return Scenario(*(jnp.asarray(value, jnp.asarray(scenario.risks).dtype) for value in scenario))
 
 
 def _noise(key: Array, scenario: Scenario, n: int, normals: int, cluster_size: int) -> tuple[Array, Array, Array]:
     """Standard normals that are correlated within clusters, which leaves each subject's own risks exactly true."""
     dtype, cluster = scenario.risks.dtype, jnp.arange(n, dtype=jnp.int32) // cluster_size
     own_key, shared_key, uniform_key = jax.random.split(key, 3)
-    noise = jax.random.normal(own_key, (normals, n), dtype)
+    noise = _normals(own_key, normals, n).astype(dtype)
     if cluster_size > 1:
-        shared = jax.random.normal(shared_key, (normals, -(-n // cluster_size)), dtype)[:, cluster]
+        shared = _normals(shared_key, normals, -(-n // cluster_size)).astype(dtype)[:, cluster]
         noise = jnp.sqrt(scenario.correlation) * shared + jnp.sqrt(1 - scenario.correlation) * noise
     return noise, 1 - jax.random.uniform(uniform_key, (2, n), dtype), cluster
 
 
+def _normals(key: Array, rows: int, n: int) -> Array:
+    """Single precision is ample, and faster. The loop keeps XLA from repeating a draw wherever it is used."""
+    return lax.map(lambda key: jax.random.normal(key, (n,), jnp.float32), jax.random.split(key, rows))
+
+
+def _probabilities(log_odds: Array) -> Array:
+    """(K + 1, n), the reference first."""
+    destinations, log_total = normalise(log_odds)
+    return jnp.concatenate([jnp.exp(-log_total)[None, :], destinations])
+
+
 def _predictions(true_log_odds: Array, scenario: Scenario) -> Array:
-    log_ratios = jnp.linalg.inv(scenario.slope) @ (true_log_odds - scenario.intercept[:, None])
-    return jnp.exp(log_probabilities(log_ratios)).T
+    departures = true_log_odds - scenario.intercept[:, None]
+    undo = jnp.linalg.inv(scenario.slope)
+    return _probabilities(reduce(jnp.add, (undo[:, k, None] * row[None, :] for k, row in enumerate(departures)))).T
 
 
 def _censoring_exposure(exposure: Array, uniform: Array, share: Array) -> Array:
     """The exposure at which each subject drops out, at the one rate that censors `share` of them on average."""
-    rate = _solve_concave(lambda rate: -jnp.expm1(-rate * exposure).mean() - share, jnp.zeros((), exposure.dtype))
-    return jnp.where(share > 0, -jnp.log(uniform) / rate, jnp.inf)
+    exposure, share = lax.stop_gradient((exposure, share))
+    tolerance = float(jnp.finfo(exposure.dtype).eps) ** 0.25
 
+    def advance(search: tuple[Array, Array]) -> tuple[Array, Array]:
+        staying = jnp.exp(-search[0] * exposure)
+        step = (staying.mean() - (1 - share)) / (exposure * staying).mean()
+        return search[0] + step, step
 
-def _solve_concave(rising: Callable[[Array], Array], start: Array) -> Array:
-    def step(_: Array, x: Array) -> Array:
-        value, slope = jax.jvp(rising, (x,), (jnp.ones_like(x),))
-        return x - value / slope
-
-    return lax.fori_loop(0, 8, step, start)
+    # The share is concave in the rate, so Newton's method rises to the root from this bound, which is Jensen's.
+    start = -jnp.log1p(-share) / exposure.mean()
+    rate, _ = lax.while_loop(lambda search: search[1] > tolerance * search[0], advance, (start, start))
+    return jnp.where(share > 0, -jnp.log(uniform) / jnp.where(share > 0, rate, 1), jnp.inf)

@@ -19,6 +19,7 @@ from recalibrax.host.runtime import in_float64, padded_size
 from recalibrax.host.target import NONE
 
 STATES = ("healthy", "ill", "dead")
+RISK, ILLNESS_RISKS = 0.2, (0.35, 0.15)
 
 _competing_risks = jax.jit(generators.competing_risks, static_argnames=("n", "covariates", "cluster_size"))
 _illness_death = jax.jit(generators.illness_death, static_argnames=("n", "covariates", "cluster_size"))
@@ -46,7 +47,7 @@ class SimulatedCohort:
 
 
 def scenario(
-    risks: float | Sequence[float] = 0.2,
+    risks: float | Sequence[float] = RISK,
     *,
     intercept: Any = 0.0,
     slope: Any = 1.0,
@@ -68,7 +69,8 @@ def scenario(
     count, matrix = len(typical), np.asarray(slope, np.float64)
     if np.shape(intercept) not in ((), (count,)) or matrix.shape not in ((), (count,), (count, count)):
         raise InputError(
-            f"With {count} destinations, `intercept` must be a number or {count} of them, and `slope` the same or a square matrix."
+            f"With {count} destinations, `intercept` must be a number or {count} of them, "
+            "and `slope` the same or a square matrix."
         )
     matrix = matrix if matrix.ndim == 2 else np.eye(count) * matrix
     if not np.isfinite(matrix).all() or np.linalg.matrix_rank(matrix) < count or not np.isfinite(intercept).all():
@@ -90,7 +92,7 @@ def scenario(
 @in_float64()
 def competing_risks(
     n: int,
-    risks: float | Sequence[float] = 0.2,
+    risks: float | Sequence[float] = RISK,
     *,
     covariates: int = 1,
     cluster_size: int = 1,
@@ -111,7 +113,7 @@ def competing_risks(
 @in_float64()
 def illness_death(
     n: int,
-    risks: Sequence[float] = (0.35, 0.15),
+    risks: Sequence[float] = ILLNESS_RISKS,
     *,
     ill_dropout: float = 1.0,
     covariates: int = 1,
@@ -121,20 +123,11 @@ def illness_death(
 ) -> SimulatedCohort:
     """The state occupied: "healthy", "ill" or "dead". The ill drop out `ill_dropout` times as fast as the healthy.
 
-    `risks` are a typical subject's chances of leaving health for illness and for death; `spread` applies to the log hazards.
+    `risks` are a typical subject's chances of leaving health for illness and for death. `spread` applies to the
+    log hazards.
     """
-    chosen = scenario(risks, **{"spread": 0.6} | settings)
-    if len(chosen.risks) != 2:
-        raise InputError(f"`risks` must be two numbers, for illness and for death, not {risks!r}.")
-    drawn = _draw(
-        _illness_death,
-        chosen,
-        n,
-        covariates,
-        cluster_size,
-        seed,
-        ill_dropout=check_between("ill_dropout", ill_dropout, 0, np.inf),
-    )
+    chosen, ill_dropout = illness_death_settings(risks, ill_dropout=ill_dropout, **settings)
+    drawn = _draw(_illness_death, chosen, n, covariates, cluster_size, seed, ill_dropout=ill_dropout)
     onset, ids = np.asarray(drawn.onset), np.arange(n)
     ill = np.isfinite(onset)
     states = np.array([*STATES, "censored"], object)[
@@ -144,6 +137,15 @@ def illness_death(
     return _labelled(
         drawn, STATES, cluster_size, History(np.concatenate([ids, ids[ill], ids]), times, states, absorbing=STATES[2])
     )
+
+
+def illness_death_settings(
+    risks: float | Sequence[float], *, ill_dropout: float = 1.0, spread: float = 0.6, **settings: Any
+) -> tuple[Scenario, float]:
+    chosen = scenario(risks, spread=spread, **settings)
+    if len(chosen.risks) != 2:
+        raise InputError(f"`risks` must be two numbers, for illness and for death, not {risks!r}.")
+    return chosen, check_between("ill_dropout", ill_dropout, 0, np.inf)
 
 
 def _draw(
