@@ -123,7 +123,7 @@ def test_a_tilted_standard_error_is_the_derivative_of_the_whole_pipeline(cohort,
 
 
 def test_the_right_factor_recovers_the_fit_to_the_hidden_outcomes():
-    cohort = rx.simulate.competing_risks(100_000, [0.2, 0.1], spread=0.5, censored=0.4)
+    cohort = rx.simulate.competing_risks(100_000, [0.2, 0.1], spread=0.8, censored=0.4)
     p, lost = cohort.predictions[1], (cohort.event == 0) & (cohort.time < 1)
     # Among the censored the risk is what remains of it, as event times are uniform; make it 1.5 times that.
     remaining = p * (1 - cohort.time) / (1 - (1 - cohort.truth["none"]) * cohort.time)

@@ -45,7 +45,7 @@ def competing_risks(key: Array, scenario: Scenario, n: int, *, covariates: int =
     typical = jnp.log(scenario.risks / (1 - scenario.risks.sum()))
     log_odds = typical[:, None] + scenario.spread * (x[:1] + own) * 0.5**0.5
     truth = _probabilities(log_odds)
-    chance = (1 + lax.erf(fate * 0.5**0.5)) / 2
+    chance = ndtr(fate.astype(jnp.float32)).astype(fate.dtype)  # no finer than the draw itself
     category = reduce(jnp.add, ((chance > bound).astype(jnp.int32) for bound in accumulate(truth[:-1])))
     time = jnp.where(category > 0, uniforms[0], jnp.inf)
     relative = jnp.exp(scenario.dependence * x[0])
@@ -110,8 +110,8 @@ def _normals(key: Array, rows: int, n: int) -> Array:
 
 def _probabilities(log_odds: Array) -> Array:
     """(K + 1, n), the reference first."""
-    destinations, log_total = normalise(log_odds)
-    return jnp.concatenate([jnp.exp(-log_total)[None, :], destinations])
+    reference = 1 / (1 + reduce(jnp.add, jnp.exp(log_odds)))
+    return jnp.concatenate([reference[None, :], normalise(log_odds)[0]])
 
 
 def _predictions(true_log_odds: Array, scenario: Scenario) -> Array:

@@ -48,15 +48,18 @@ class Replicate(NamedTuple):
 def draw(plan: Plan, setting: Setting, key: Array) -> Cohort:
     sizes = {"covariates": plan.covariates, "cluster_size": plan.cluster_size}
     if setting.ill_dropout is None:
-        return simulate.competing_risks(key, setting.scenario, plan.size, **sizes)
-    return simulate.illness_death(key, setting.scenario, plan.size, setting.ill_dropout, **sizes)
+        cohort = simulate.competing_risks(key, setting.scenario, plan.size, **sizes)
+    else:
+        cohort = simulate.illness_death(key, setting.scenario, plan.size, setting.ill_dropout, **sizes)
+    # The analysis is compiled apart, wants subjects on the last axis, and must not see the true risks.
+    return cohort._replace(predictions=cohort.predictions.T, truth=cohort.truth[:0])
 
 
 def analyse(plan: Plan, setting: Setting, cohort: Cohort) -> Replicate:
     weighting, solved = _weighting(plan, cohort, setting.sampling)
     weights, pull_back = jax.vjp(weighting.near, jnp.ones_like(setting.sampling))
 
-    ratios = forms.log_ratios(cohort.predictions.T)
+    ratios = forms.log_ratios(cohort.predictions)
     model = forms.build_model(ratios, ratios.values @ weights.cohort / weights.cohort.sum(), plan.form)
     report = Report(setting.ideal, forms.uncentre(model))
     # The search starts at the truth. Uncentring only shears the intercepts, so its inverse is 2 I - itself.
@@ -65,10 +68,10 @@ def analyse(plan: Plan, setting: Setting, cohort: Cohort) -> Replicate:
     parameters = Parameters(model, cohort.category, None, theta, report)
 
     derivatives = refit.sensitivity(parameters, weights, jnp.eye(len(theta), dtype=theta.dtype))
-    influence = jax.vmap(pull_back)(derivatives)[0].T
+    (influence,) = jax.vmap(pull_back)(derivatives)
     if plan.cluster_size > 1:
-        influence = total_by(influence, cohort.cluster, -(-plan.size // plan.cluster_size))
-    se = jnp.sqrt((influence**2).sum(0))
+        influence = total_by(influence.T, cohort.cluster, -(-plan.size // plan.cluster_size)).T
+    se = jnp.sqrt((influence**2).sum(1))
     wide = _left_out_errors(weighting, parameters, cohort.cluster, plan.few_clusters) if plan.few_clusters else se
     events = (likelihood.indicators(model, cohort.category) @ (setting.sampling * weighting.fixed)).min()
     return Replicate(report(theta), se, wide, events, jnp.where(solved, status, Status.CENSORING_MODEL.value))
