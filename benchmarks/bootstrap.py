@@ -83,7 +83,9 @@ def floor_rate(fit, seconds):
     with jax.enable_x64(True):
         arguments = build_scheme("multinomial", 0, sampling_frame(outcome, None), outcome.size), None, None
         batching = choose_batching(outcome.size, 1)
-        return rate(lambda count: dispatch(only_draw, arguments, np.arange(count), np.asarray, batching, False, ""), seconds, 64)
+        return rate(
+            lambda count: dispatch(only_draw, arguments, np.arange(count), np.asarray, batching, False, ""), seconds, 64
+        )
 
 
 def disagreement(fit, problem):
@@ -112,7 +114,15 @@ def measure(name, seed, seconds):
     floor, gap = floor_rate(fit, seconds / 2), disagreement(fit, problem)
     if gap > 1e-5:
         raise SystemExit(f"{name}: the loop and recalibrax differ by {gap:.1e}")
-    cells = [title, f"{n:,}", f"{ours:,.0f}", f"{library:,.1f}", f"**{ours / library:.0f}**", target or "-", f"{by_hand / library:.1f}"]
+    cells = [
+        title,
+        f"{n:,}",
+        f"{ours:,.0f}",
+        f"{library:,.1f}",
+        f"**{ours / library:.0f}**",
+        target or "-",
+        f"{by_hand / library:.1f}",
+    ]
     return [*cells, obvious, f"{floor / library:.0f}", f"{first:.1f}"]
 
 
@@ -123,9 +133,23 @@ def main():
     parser.add_argument("--seconds", type=float, default=0.5)
     options = parser.parse_args()
     warnings.filterwarnings("ignore", module="sklearn")
-    print(f"Seed {options.seed}; {CORES} cores, {jax.devices()[0].device_kind}; Python {platform.python_version()}, ", end="")
+    print(
+        f"Seed {options.seed}; {CORES} cores, {jax.devices()[0].device_kind}; Python {platform.python_version()}, ",
+        end="",
+    )
     print(f"JAX {jax.__version__}, scikit-learn {sklearn.__version__}\n")
-    header = ["case", "subjects", "replicates/s", "loop's", "ratio", "target", "NumPy", "plain vmap", "floor", "first call, s"]
+    header = [
+        "case",
+        "subjects",
+        "replicates/s",
+        "loop's",
+        "ratio",
+        "target",
+        "NumPy",
+        "plain vmap",
+        "floor",
+        "first call, s",
+    ]
     print("| " + " | ".join(header) + " |\n|---|" + "--:|" * (len(header) - 1))
     for name in options.cases or CASES:
         print("| " + " | ".join(map(str, measure(name, options.seed, options.seconds))) + " |", flush=True)

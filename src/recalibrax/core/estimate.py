@@ -55,10 +55,11 @@ class Objective(NamedTuple):
         if self.penalty is None:
             return plain
         value, gradient = jax.value_and_grad(self.penalty_value)(theta)
+        if isinstance(self.penalty, Ridge):
+            return Expansion(plain.value + value, plain.score + gradient, plain.information + self.penalty.matrix)
         information = plain.information - jax.hessian(self.penalty_value)(theta)
-        if isinstance(self.penalty, Firth):
-            # Firth's objective is not concave everywhere; there, the plain information still points uphill.
-            information = jnp.where(invert(information, self.scale).singular, plain.information, information)
+        # Firth's objective is not concave everywhere; there, the plain information still points uphill.
+        information = jnp.where(invert(information, self.scale).singular, plain.information, information)
         return Expansion(plain.value + value, plain.score + gradient, information)
 
     def maximise(self, start: Array) -> newton.Maximum:
@@ -70,13 +71,18 @@ class Estimate(NamedTuple):
     status: Array
 
 
-def solve(model: Model, category: Array, weights: Array, penalty: Penalty = None) -> Estimate:
-    """Fit the model, or say why it has no maximum. Not differentiable: see `differentiable`."""
+def solve(
+    model: Model, category: Array, weights: Array, penalty: Penalty = None, *, start: Array | None = None
+) -> Estimate:
+    """Fit the model, or say why it has no maximum. Not differentiable: see `differentiable`.
+
+    A `start` near the maximum saves steps, but then separation may be reported as rank deficiency.
+    """
     model, weights, penalty = lax.stop_gradient((model, weights, penalty))
     objective = Objective(model, likelihood.tally(model, category, weights), penalty)
     # Starting with every category equally likely, only the design itself can make the information singular.
-    uniform = -model.project(model.offset) / (model.basis**2).sum((0, 1))
-    found = objective.maximise(uniform)
+    uniform = -model.project(model.offset) / jnp.maximum((model.basis**2).sum((0, 1)), 1)
+    found = objective.maximise(uniform if start is None else lax.stop_gradient(start))
     empty = (objective.sample.totals[:, 0] == 0).any() | ~((category == 0) & (weights != 0)).any()
     failed = found.flat | ~found.converged
     status = jnp.select(
@@ -88,6 +94,27 @@ def solve(model: Model, category: Array, weights: Array, penalty: Penalty = None
         jnp.int32(Status.OK),
     )
     return Estimate(jnp.where(status == Status.OK, found.theta, 0), status)
+
+
+class Fitted(NamedTuple):
+    theta: Array
+    status: Array
+    loglik: Array  # without the penalty
+    gain: Array  # in the objective, over ideal calibration
+    information: Array  # without the penalty
+
+
+def fit(model: Model, category: Array, weights: Array, penalty: Penalty = None) -> Fitted:
+    """`solve`, with what a report needs at the maximum."""
+    theta, status = solve(model, category, weights, penalty)
+    sample = likelihood.tally(model, category, weights)
+    objective, here = Objective(model, sample, penalty), likelihood.expand(model, sample, theta)
+    return Fitted(theta, status, here.value, objective.value(theta) - objective.value(0 * theta), here.information)
+
+
+def hold(model: Model, free: Array) -> tuple[Model, Ridge]:
+    """Hold at ideal the parameters where `free` is 0. The shapes do not change, so nothing is compiled again."""
+    return model._replace(basis=model.basis * free[None, None, :]), Ridge(jnp.diag(1 - free))
 
 
 def differentiable(model: Model, category: Array, weights: Array, penalty: Penalty, theta: Array) -> Array:

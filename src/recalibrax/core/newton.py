@@ -92,6 +92,8 @@ def implicit(equation: Equation, root: Array) -> Array:
 @implicit.defjvp
 def _implicit_jvp(primals: tuple[Equation, Array], tangents: tuple[Equation, Array]) -> tuple[Array, Array]:
     equation, root = primals[0], implicit(*primals)
-    _, push = jax.jvp(lambda equation: equation.score(root), (equation,), (tangents[0],))
-    inverse = invert(equation.expand(root).information, lax.stop_gradient(equation.scale), drop_flat=True)
-    return root, inverse.matrix @ push
+    # This rule is traced outside the caller's context, where float32 products on a GPU would lose digits.
+    with jax.default_matmul_precision("highest"):
+        _, push = jax.jvp(lambda equation: equation.score(root), (equation,), (tangents[0],))
+        inverse = invert(equation.expand(root).information, lax.stop_gradient(equation.scale), drop_flat=True)
+        return root, inverse.matrix @ push

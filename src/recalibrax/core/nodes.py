@@ -14,7 +14,7 @@ import numpy as np
 from jax import Array, lax
 
 from recalibrax.core import likelihood
-from recalibrax.core.estimate import Objective
+from recalibrax.core.estimate import Objective, Ridge
 from recalibrax.core.likelihood import Model, Sample
 from recalibrax.core.quasi_newton import TOLERANCE
 from recalibrax.core.risk_sets import total_by
@@ -54,14 +54,14 @@ def polynomial_columns(position: Array, filled: Array, extra: Array) -> Array:
     return jnp.where(filled[..., None, :], jnp.stack([*polynomials, *extra], axis=-2), 0)
 
 
-def refit(model: Model, sample: Sample, start: Array, report: Array) -> tuple[Array, Array]:
+def refit(model: Model, sample: Sample, start: Array, report: Array, ridge: Ridge | None = None) -> tuple[Array, Array]:
     """Fit a model on nodes in each lane. The status is NOT_CONVERGED wherever the rows must decide.
 
     The error bound applies to `report @ theta`.
     """
 
     def one(sample: Sample) -> tuple[Array, Array]:
-        found = Objective(model, sample).maximise(start)
+        found = Objective(model, sample, ridge).maximise(start)
         error = jnp.abs(report @ found.inverse) @ _score_error(model, sample.weights, found.theta)
         trusted = found.converged & ~found.flat & (error < TOLERANCE).all()
         no_events = sample.totals[0, 0] == 0

@@ -15,13 +15,17 @@ from recalibrax.core.weighting import Refitted, Weighting, Weights
 
 
 class Statistic(Protocol):
-    """A vector of estimates, held as a pytree of arrays. It has one status for each part that can fail alone."""
+    """A vector of estimates, held as a pytree of arrays."""
 
     def near(self, weights: Weights) -> Array:
         """The estimates (V,) at the cohort's own weights, differentiable in them."""
 
     def one_step(self, weights: Weights) -> Array:
         """The estimates (V,) under other weights, with one Newton step in place of each fit."""
+
+
+class Replicable(Protocol):
+    """Estimates that the bootstrap can repeat, with a status for each part that can fail alone."""
 
     def exact(self, weights: Weights) -> tuple[Array, Array]:
         """The estimates (V,) and statuses (parts,) under other weights, from the rows."""
@@ -31,7 +35,7 @@ class Shortcut(Protocol):
     """A faster way to a statistic's replicates, which knows when it cannot be trusted."""
 
     def quick(self, weights: Refitted) -> tuple[Array, Array]:
-        """Estimates (lanes, V) and statuses (lanes, parts). NOT_CONVERGED leaves a lane to `Statistic.exact`."""
+        """Estimates (lanes, V) and statuses (lanes, parts). NOT_CONVERGED leaves a lane to `Replicable.exact`."""
 
 
 class Report(NamedTuple):
@@ -96,7 +100,7 @@ def replicate_quickly(weighting: Weighting, shortcut: Shortcut, case: Array) -> 
     return values, jnp.where(solved[:, None], status, jnp.int32(Status.NOT_CONVERGED))
 
 
-def replicate_exactly(weighting: Weighting, statistic: Statistic, case: Array) -> tuple[Array, Array]:
+def replicate_exactly(weighting: Weighting, statistic: Replicable, case: Array) -> tuple[Array, Array]:
     """As `replicate_quickly`, with the very code of a single fit."""
     weights, solved = weighting.refit(case, exact=True)
     values, status = jax.vmap(statistic.exact, in_axes=1)(weights.weights())

@@ -63,7 +63,9 @@ class Multinomial(NamedTuple):
         if self.thresholds is not None:
             counts = _poisson(self.units, self.thresholds, replicates)
             # Eight counts at a time still fit the narrow type, which saves widening them all.
-            drawn = reduce(jnp.add, jnp.where(self.units.real[:, None], counts, 0).reshape(8, -1, lanes)).sum(0, dtype=jnp.int32)
+            drawn = reduce(jnp.add, jnp.where(self.units.real[:, None], counts, 0).reshape(8, -1, lanes)).sum(
+                0, dtype=jnp.int32
+            )
             remainder = self.span[0] - drawn
             needed = jnp.arange(len(self.span), dtype=jnp.int32)[:, None] < remainder[None, :]
         cells = _from_words(self.units, _SECOND_STREAM, replicates, len(self.span), self._cells)

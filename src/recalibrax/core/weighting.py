@@ -38,21 +38,24 @@ class Weighting(NamedTuple):
     sampling: Array  # (n,); 0 for padding
     fixed: Array  # (n,); 0 where the status is unknown, else 1 or the user's own censoring weight
     censoring: KaplanMeierModel | CoxModel | None
+    domain: Array | None = None  # (n,); for a subgroup, 0 outside it. The censoring model still sees everyone
 
     def near(self, case: Array) -> Weights:
         """For case weights (n,) that are all 1: the cohort's own weights, differentiable in `case`."""
-        factors = Refitted(case[:, None], self.sampling, self.sampling * self.fixed, None)
-        if self.censoring is not None:
-            factors = factors._replace(inverse_survival=self.censoring.near(factors.weights().cohort))
-        return Weights(*(weights[:, 0] for weights in factors.weights()))
+        inverse_survival = None if self.censoring is None else self.censoring.near((case * self.sampling)[:, None])
+        return Weights(*(weights[:, 0] for weights in self._factors(case[:, None], inverse_survival).weights()))
 
     def refit(self, case: Array, *, exact: bool) -> tuple[Refitted, Array]:
         """Weights for each lane of `case` (n, lanes), and whether the censoring model was solved there.
 
         Without `exact` it is solved from the cohort's fit, quickly, and may give up on a lane that has a solution.
         """
-        factors = Refitted(case, self.sampling, self.sampling * self.fixed, None)
         if self.censoring is None:
-            return factors, jnp.ones(case.shape[1], bool)
-        inverse_survival, solved = (self.censoring.exact if exact else self.censoring.quick)(factors.weights().cohort)
-        return factors._replace(inverse_survival=inverse_survival), solved
+            return self._factors(case, None), jnp.ones(case.shape[1], bool)
+        everyone = case.astype(self.sampling.dtype) * self.sampling[:, None]
+        inverse_survival, solved = (self.censoring.exact if exact else self.censoring.quick)(everyone)
+        return self._factors(case, inverse_survival), solved
+
+    def _factors(self, case: Array, inverse_survival: Array | None) -> Refitted:
+        sampling = self.sampling if self.domain is None else self.sampling * self.domain
+        return Refitted(case, sampling, sampling * self.fixed, inverse_survival)

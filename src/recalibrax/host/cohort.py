@@ -40,6 +40,12 @@ class Cohort:
             log_ratio_range=(self.log_ratio_range, (2, count - 1)),
         )
 
+    def describes(self, predictions: Predictions, outcome: Outcome) -> bool:
+        """Whether these are the very same subjects, to judge by their number and their mean predictions."""
+        mean = predictions.probabilities @ outcome.subjects.sampling / outcome.subjects.sampling.sum()
+        counts = np.bincount(predictions.category[outcome.total_weights > 0], minlength=len(mean))
+        return tuple(counts) == self.counts and np.allclose(mean, self.mean_predicted, rtol=1e-9, atol=0)
+
     def lines(self, coding: Coding) -> list[str]:
         size = f"Cohort: {plural(self.n, 'subject')}"
         size += "" if self.n_clusters is None else f" in {self.n_clusters:,} clusters"

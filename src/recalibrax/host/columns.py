@@ -122,6 +122,13 @@ def cross(first: Factor, *others: Factor) -> Factor:
     return first
 
 
+def present_levels(factor: Factor, rows: np.ndarray) -> Factor:
+    """Only the levels that occur where `rows` holds. The other rows get code 0."""
+    present = np.bincount(factor.codes[rows], minlength=len(factor.levels)) > 0
+    codes = np.where(rows, np.cumsum(present, dtype=np.int32)[factor.codes] - 1, 0)
+    return Factor(codes, tuple(level for level, here in zip(factor.levels, present, strict=True) if here))
+
+
 def as_label(value: object) -> Label:
     """A plain Python label that JSON can hold. 1.0 becomes 1."""
     value = value.item() if isinstance(value, np.generic) else value
@@ -140,9 +147,7 @@ def as_labels(values: object) -> tuple[Label, ...]:
 
 def named_columns(name: str, table: Table) -> dict[Label, Column] | None:
     """The columns of a mapping or a frame; None for anything else."""
-    if isinstance(table, Mapping):
-        pairs = list(table.items())
-    elif _is_pandas(table) and table.ndim == 2:
+    if isinstance(table, Mapping) or (_is_pandas(table) and table.ndim == 2):
         pairs = list(table.items())
     elif nw.dependencies.is_into_dataframe(table):
         pairs = [(column.name, column.to_native()) for column in nw.from_native(table, eager_only=True).iter_columns()]

@@ -8,7 +8,7 @@ import jax
 import numpy as np
 from jax import Array
 
-from recalibrax.core import forms
+from recalibrax.core import estimate, forms
 from recalibrax.core.likelihood import Model
 from recalibrax.core.refit import Report
 from recalibrax.host.errors import check_choice
@@ -17,6 +17,8 @@ from recalibrax.host.predictions import Coding, Predictions
 from recalibrax.host.runtime import in_float64, padded_size, put
 
 NAMES = ("intercept", "slope")
+
+maximum_likelihood = jax.jit(estimate.fit)
 
 
 @dataclass(frozen=True)

@@ -3,11 +3,21 @@
 import html
 import math
 import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, Protocol, TypeVar
 
-from recalibrax.host.errors import Note
+from recalibrax.host.errors import Note, listing
 
 WIDTH = 100
+
+
+class Tabular(Protocol):
+    def rows(self) -> list[dict[str, Any]]: ...
+
+    def summary(self) -> str: ...
+
+
+Result = TypeVar("Result", bound=Tabular)
 
 
 class Readable:
@@ -21,6 +31,40 @@ class Readable:
 
     def _repr_html_(self) -> str:
         return f"<pre>{html.escape(self.summary())}</pre>"
+
+
+class ByLabel(Readable, Mapping[Any, Result]):
+    """Results of one kind, under the labels of their categories or groups."""
+
+    def __init__(self, results: dict[Any, Result]) -> None:
+        self._results = results
+
+    def __getitem__(self, label: Any) -> Result:
+        if label not in self._results:
+            raise KeyError(f"{label!r} is not one of {listing(self._results)}")
+        return self._results[label]
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._results)
+
+    def __len__(self) -> int:
+        return len(self._results)
+
+    def rows(self) -> list[dict[str, Any]]:
+        return [row for result in self.values() for row in result.rows()]
+
+    def to_frame(self) -> Any:
+        """A tidy pandas frame, with a row for each estimate."""
+        return data_frame(self.rows())
+
+    def summary(self) -> str:
+        return "\n\n".join(result.summary() for result in self.values())
+
+
+def data_frame(data: Any) -> Any:
+    import pandas
+
+    return pandas.DataFrame(data)
 
 
 def text_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
@@ -43,7 +87,9 @@ def note_lines(notes: Iterable[Note]) -> list[str]:
 def number(value: float) -> str:
     if math.isnan(value):
         return "n/a"
-    return f"{value:.3f}" if value == 0 or 0.001 <= abs(value) < 1e4 else f"{value:.2g}"
+    if abs(value) >= 1e4:
+        return f"{value:.3g}"
+    return f"{value:z.4f}" if 0 < abs(value) < 0.001 else f"{value:z.3f}"
 
 
 def span(lower: float, upper: float) -> str:

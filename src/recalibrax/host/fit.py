@@ -15,8 +15,9 @@ from recalibrax.host.bootstrap.run import Job, Request, run_bootstrap
 from recalibrax.host.bootstrap.shortcuts import shortcut_for
 from recalibrax.host.columns import Column, Label, Rows, Table
 from recalibrax.host.design import update
-from recalibrax.host.display import Readable
+from recalibrax.host.display import Readable, data_frame
 from recalibrax.host.errors import InputError, Note, check_choice, check_level
+from recalibrax.host.evaluate import Evaluation, evaluate_update
 from recalibrax.host.inference import Estimate, Jackknife, Test
 from recalibrax.host.outcome import Outcome
 from recalibrax.host.profile import profile_bounds
@@ -31,11 +32,14 @@ class FitData:
     outcome: Outcome
     parameters: Parameters
     jackknife: Jackknife
+    information: np.ndarray  # about theta
     model_covariance: np.ndarray
 
     @cached_property
     def shortcut(self) -> Shortcut | None:
-        return shortcut_for(self.parameters, self.outcome, self.jackknife.uncertainty(self.outcome).covariance)
+        return shortcut_for(
+            self.parameters, self.outcome, self.information, self.jackknife.uncertainty(self.outcome).covariance
+        )
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -161,6 +165,21 @@ class Fit(Readable):
         self.record.cohort.warn_if_outside(log_ratios)
         return coding.write(predictions, updated[0], categories)
 
+    def evaluate(
+        self, predictions: Table, outcome: Outcome | Column, *, categories: Sequence[Label] | None = None
+    ) -> Evaluation:
+        """Score the update on independent data, before and after. An outcome with another target is refused."""
+        record, matrix = self.record, self.record.layout.matrices(self.record.values)
+
+        def updated(probabilities: np.ndarray) -> np.ndarray:
+            after, log_ratios = update(record.coding, matrix[None], probabilities)
+            record.cohort.warn_if_outside(log_ratios)
+            return after[0]
+
+        return evaluate_update(
+            record.coding, self.target, predictions, outcome, updated, categories, record.level, record.cohort
+        )
+
     def bootstrap(
         self,
         replicates: int | None = None,
@@ -182,7 +201,7 @@ class Fit(Readable):
             data.outcome,
             data.parameters,
             lambda: data.shortcut,
-            values=count,
+            estimates=self.record.values,
             quick_width=0 if destinations == 1 else destinations + 1,
             exact_width=(destinations + 1) ** 2 * (count if self.record.firth else 1),
         )
@@ -193,6 +212,11 @@ class Fit(Readable):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write versioned JSON with no subject-level data, which `rx.load` reads back."""
         saved.write(path, "fit", self.record)
+
+    def to_frame(self) -> Any:
+        """A tidy pandas frame of the free parameters: measure, value, se, lower, upper."""
+        estimates = Estimate(self.record.values, self.record.uncertainty.se, *self.record.bounds)
+        return data_frame({"measure": self.parameters, **estimates._asdict()})
 
     def summary(self) -> str:
         return self.record.summary()

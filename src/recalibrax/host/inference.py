@@ -1,5 +1,6 @@
 """Standard errors by the infinitesimal jackknife, and the intervals and tests built on them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -16,6 +17,7 @@ from recalibrax.host.outcome import Outcome
 from recalibrax.host.runtime import in_float64, put
 
 FEW_CLUSTERS = 50
+_FEW_DIRECTIONS = 4
 _DERIVATIVES_AT_ONCE = 2**22  # directions times rows
 
 _sensitivity = jax.jit(refit.sensitivity)
@@ -77,6 +79,9 @@ class Uncertainty:
     def margin(self, level: float) -> np.ndarray:
         return self.multiplier(level) * np.sqrt(np.diag(self.interval_covariance))
 
+    def estimates(self, values: np.ndarray, level: float) -> Estimate:
+        return Estimate(values, self.se, values - self.margin(level), values + self.margin(level))
+
     def select(self, which: Any) -> "Uncertainty":
         covariance, for_intervals = (matrix[which][:, which] for matrix in (self.covariance, self.interval_covariance))
         return Uncertainty(covariance, for_intervals, self.degrees_of_freedom)
@@ -116,12 +121,27 @@ class Jackknife(NamedTuple):
     left_out: np.ndarray | None  # (V, clusters): the change on leaving each out, when there are few
 
     def uncertainty(self, outcome: Outcome) -> Uncertainty:
-        by_unit = sum_by_cluster(self.influence, outcome)
+        cluster = outcome.subjects.cluster
+        by_unit = (
+            self.influence if cluster is None else np.array([np.bincount(cluster.codes, row) for row in self.influence])
+        )
         covariance = by_unit @ by_unit.T
         if self.left_out is None:
             return Uncertainty(covariance, covariance)
         clusters = self.left_out.shape[1]
         return Uncertainty(covariance, (clusters - 1) / clusters * self.left_out @ self.left_out.T, clusters - 1)
+
+    def combined(self, matrix: np.ndarray) -> "Jackknife":
+        """For the linear combinations `matrix @ estimates`."""
+        return Jackknife(matrix @ self.influence, None if self.left_out is None else matrix @ self.left_out)
+
+    @classmethod
+    def stacked(cls, parts: Sequence["Jackknife"]) -> "Jackknife":
+        left_out = [part.left_out for part in parts if part.left_out is not None]
+        return cls(np.vstack([part.influence for part in parts]), np.vstack(left_out) if left_out else None)
+
+    def select(self, which: Any) -> "Jackknife":
+        return Jackknife(self.influence[which], None if self.left_out is None else self.left_out[which])
 
     def notes(self) -> list[Note]:
         if self.left_out is None:
@@ -138,22 +158,31 @@ class Jackknife(NamedTuple):
 
 @in_float64()
 def jackknife(statistic: Statistic, values: np.ndarray, outcome: Outcome) -> Jackknife:
-    """Differentiate a statistic, whose estimates are `values`, through the whole pipeline."""
+    """Differentiate a statistic, whose first estimates are `values`, through the whole pipeline."""
     count = len(values)
-    block = min(count, max(2, _DERIVATIVES_AT_ONCE // outcome.size))
+    # A few directions go one at a time, so that statistics of different lengths share a compilation.
+    block = 1 if count <= _FEW_DIRECTIONS else min(count, max(2, _DERIVATIVES_AT_ONCE // outcome.size))
+    width = jax.eval_shape(evaluate, statistic, outcome.row_weights).size
     influence = np.empty((count, outcome.n))
     for first in range(0, count, block):
-        cohort, known = map(np.asarray, _sensitivity(statistic, outcome.row_weights, np.eye(block, count, first)))
+        cohort, known = map(np.asarray, _sensitivity(statistic, outcome.row_weights, np.eye(block, width, first)))
         for row in range(min(block, count - first)):
             influence[first + row] = np.asarray(
                 _through_censoring(outcome.weighting, Weights(cohort[row], known[row]))
             )[: outcome.n]
     if outcome.clusters is None or len(outcome.clusters.levels) >= FEW_CLUSTERS:
         return Jackknife(influence, None)
-    codes, levels = outcome.clusters
-    cases = (put((codes != code).astype(np.float64), outcome.size) for code in range(len(levels)))
+    assert outcome.subjects.cluster is not None
+    codes = outcome.subjects.cluster.codes
+    cases = (put((codes != code).astype(np.float64), outcome.size) for code in np.unique(codes[outcome.kept]))
     steps = [np.asarray(_one_step(statistic, _refit_weights(outcome.weighting, case))) for case in cases]
-    return Jackknife(influence, (np.array(steps) - values).T)
+    return Jackknife(influence, (np.array(steps)[:, :count] - values).T)
+
+
+@in_float64()
+def estimate_with_jackknife(statistic: Statistic, outcome: Outcome) -> tuple[np.ndarray, Jackknife]:
+    values = np.array(evaluate(statistic, outcome.row_weights))
+    return values, jackknife(statistic, values, outcome)
 
 
 def sum_by_cluster(by_subject: np.ndarray, outcome: Outcome) -> np.ndarray:
@@ -168,6 +197,11 @@ def _refit_weights(weighting: Weighting, case: jax.Array) -> Weights:
     factors, solved = weighting.refit(case[:, None], exact=True)
     weights = factors.weights()
     return Weights(weights.cohort[:, 0], jax.numpy.where(solved[0], weights.known[:, 0], np.nan))
+
+
+@jax.jit
+def evaluate(statistic: Statistic, weights: Weights) -> jax.Array:
+    return statistic.near(weights)
 
 
 @jax.jit

@@ -18,7 +18,7 @@ from recalibrax.host.censoring import (
     read_censoring,
     risk_sets,
 )
-from recalibrax.host.columns import Column, Factor, Label, Rows, as_label, as_labels
+from recalibrax.host.columns import Column, Factor, Label, Rows, as_label, as_labels, present_levels
 from recalibrax.host.display import Readable, text_table
 from recalibrax.host.errors import InputError, Note, check_between, listing, plural, refuse_rows, suggestion
 from recalibrax.host.limits import MAX_CATEGORIES
@@ -104,10 +104,7 @@ class Outcome(Readable):
         """The clusters that have a row of positive sampling weight. Rows that are left out get code 0."""
         if self.subjects.cluster is None:
             return None
-        codes, levels = self.subjects.cluster
-        present = np.bincount(codes[self.kept], minlength=len(levels)) > 0
-        renumbered = np.where(self.kept, np.cumsum(present, dtype=np.int32)[codes] - 1, 0)
-        return Factor(renumbered, tuple(level for level, here in zip(levels, present, strict=True) if here))
+        return present_levels(self.subjects.cluster, self.kept)
 
     @property
     def is_plain(self) -> bool:
@@ -126,6 +123,19 @@ class Outcome(Readable):
     def within(self, groups: Factor) -> "Outcome":
         """The same outcome with the censoring model refitted within each group (Cox: a baseline for each)."""
         return weigh(replace(self.subjects, censoring=self.subjects.censoring.within(groups)))
+
+    @in_float64()
+    def restricted(self, inside: np.ndarray) -> "Outcome":
+        """The subgroup where `inside` holds, with the censoring model as it is. A cluster that is all of it is none."""
+        sampling, cluster = self.subjects.sampling, self.subjects.cluster
+        inside = inside & self.kept
+        domain = inside / sampling[inside].mean()
+        if cluster is not None and np.ptp(cluster.codes[inside]) == 0:
+            cluster = None
+        weighting = self.weighting._replace(domain=put(domain, self.size))
+        subjects = replace(self.subjects, sampling=sampling * domain, cluster=cluster)
+        part = Outcome(subjects, weighting, _own_weights(weighting), self.weights * inside, ())
+        return replace(part, notes=(*(note for note in self.notes if note.code == "lost_mass"), *_weight_notes(part)))
 
     def summary(self) -> str:
         codes, levels = self.subjects.status

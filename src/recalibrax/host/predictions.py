@@ -57,15 +57,15 @@ class Coding:
     def structural_codes(self) -> tuple[int, ...]:
         return tuple(self.categories.index(label) for label in self.structural)
 
+    def columns(self, predictions: Table, categories: Sequence[Label] | None = None) -> Columns:
+        """New predictions by category. A matrix has the columns of the fit, unless `categories` names them."""
+        nested = isinstance(predictions, list | tuple) and len(predictions) > 0 and np.ndim(predictions[0]) == 1
+        matrix = (nested or getattr(predictions, "ndim", 1) == 2) and named_columns("predictions", predictions) is None
+        return read_columns(predictions, self.listed if categories is None and matrix and self.listed else categories)
+
     def read(self, predictions: Table, rows: Rows, categories: Sequence[Label] | None = None) -> np.ndarray:
         """New predictions as probabilities (K + 1, n)."""
-        matrix = (
-            np.ndim(predictions) == 2 if isinstance(predictions, list | tuple) else getattr(predictions, "ndim", 1) == 2
-        )
-        named = named_columns("predictions", predictions) is not None
-        if categories is None and matrix and not named and self.listed:
-            categories = self.listed
-        return _coherent(self, self.arrange(read_columns(predictions, categories), rows))[0]
+        return _coherent(self, self.arrange(self.columns(predictions, categories), rows))[0]
 
     def write(self, predictions: Table, probabilities: np.ndarray, categories: Sequence[Label] | None = None) -> Table:
         """Values (K + 1, n) in the kind of container that `predictions` came in, with its columns."""
@@ -109,9 +109,9 @@ class Coding:
             if isinstance(columns, dict):
                 check_choice("event", event, columns)
             risk = (
-                _risks(rows, f"predictions[{event!r}]", columns[event])
+                read_risks(rows, f"predictions[{event!r}]", columns[event])
                 if isinstance(columns, dict)
-                else _risks(rows, "predictions", columns)
+                else read_risks(rows, "predictions", columns)
             )
             return np.stack([1 - risk, risk])
         if not isinstance(columns, dict):
@@ -125,7 +125,7 @@ class Coding:
         if absent or extra:
             problem = f"lacks {listing(absent)}" if absent else f"also has {listing(extra)}"
             raise InputError(f"`predictions` must have the columns {listing(self.categories)}, but {problem}.")
-        risks = {label: _risks(rows, f"predictions[{label!r}]", column) for label, column in columns.items()}
+        risks = {label: read_risks(rows, f"predictions[{label!r}]", column) for label, column in columns.items()}
         for label in self.dropped:
             refuse_rows(
                 np.asarray(risks.get(label, 0)) > 0,
@@ -240,7 +240,7 @@ def _joint_coding(columns: dict[Label, Column], outcome: Outcome, reference: Lab
             f"`predictions` has {len(labels):,} categories, and the limit is {MAX_CATEGORIES}. Merge the rare ones."
         )
     rows = outcome.new_rows()
-    risks = {label: _risks(rows, f"predictions[{label!r}]", column) for label, column in columns.items()}
+    risks = {label: read_risks(rows, f"predictions[{label!r}]", column) for label, column in columns.items()}
     if labels[0] not in risks:
         risks[NONE] = _remainder(risks)
     dropped = tuple(label for label in labels if label not in outcome.counts and not risks[label][outcome.kept].any())
@@ -256,7 +256,7 @@ def _joint_coding(columns: dict[Label, Column], outcome: Outcome, reference: Lab
     return Coding(tuple(labels), listed=tuple(columns), implied_none=implied_none, dropped=dropped)
 
 
-def _risks(rows: Rows, name: str, column: Column) -> np.ndarray:
+def read_risks(rows: Rows, name: str, column: Column) -> np.ndarray:
     risks = rows.numbers(name, column)
     outside = (risks < -1e-12) | (risks > 1 + 1e-12)
     in_percent = risks.min() >= 0 and risks.max() <= 100

@@ -2,21 +2,17 @@
 
 from collections.abc import Sequence
 
-import jax
 import numpy as np
-from jax import Array
 from scipy import special
 
-from recalibrax.core import estimate, likelihood
-from recalibrax.core.estimate import Firth, Objective, Penalty
+from recalibrax.core.estimate import Firth
 from recalibrax.core.forms import FORMS
-from recalibrax.core.likelihood import Model
 from recalibrax.core.refit import Parameters
 from recalibrax.core.status import Status
 from recalibrax.host import diagnostics
 from recalibrax.host.cohort import describe_cohort
 from recalibrax.host.columns import Column, Label, Table
-from recalibrax.host.design import Layout, build_design
+from recalibrax.host.design import Layout, build_design, maximum_likelihood
 from recalibrax.host.errors import InputError, Note, NotEstimableError, check_between, check_choice, check_level
 from recalibrax.host.fit import Fit, FitData
 from recalibrax.host.inference import Uncertainty, chi_squared_test, jackknife
@@ -26,6 +22,7 @@ from recalibrax.host.predictions import Predictions, read_predictions
 from recalibrax.host.profile import profile_bounds
 from recalibrax.host.record import FitRecord
 from recalibrax.host.runtime import in_float64
+from recalibrax.host.verdict import shift_bound
 
 
 def recalibrate(
@@ -92,7 +89,9 @@ def fit_coded(
     design = build_design(predictions, outcome, form)
     cohort = describe_cohort(predictions, design.log_ratios, outcome)
     penalty = Firth() if firth else None
-    theta, status, loglik, gain, information = _fit(design.model, design.category, outcome.row_weights.known, penalty)
+    theta, status, loglik, gain, information = maximum_likelihood(
+        design.model, design.category, outcome.row_weights.known, penalty
+    )
     if status != Status.OK:
         raise NotEstimableError(diagnostics.why_not_estimable(Status(int(status)), layout, cohort))
     parameters = Parameters(design.model, design.category, penalty, theta, design.report)
@@ -134,15 +133,7 @@ def fit_coded(
         cohort=cohort,
         notes=tuple(notes),
     )
-    return Fit(record, FitData(outcome, parameters, derivatives, model_covariance))
-
-
-@jax.jit
-def _fit(model: Model, category: Array, weights: Array, penalty: Penalty) -> tuple[Array, ...]:
-    theta, status = estimate.solve(model, category, weights, penalty)
-    sample = likelihood.tally(model, category, weights)
-    objective, here = Objective(model, sample, penalty), likelihood.expand(model, sample, theta)
-    return theta, status, here.value, objective.value(theta) - objective.value(0 * theta), here.information
+    return Fit(record, FitData(outcome, parameters, derivatives, information, model_covariance))
 
 
 def check_size(layout: Layout, outcome: Outcome, firth: bool = False) -> None:
@@ -154,19 +145,6 @@ def check_size(layout: Layout, outcome: Outcome, firth: bool = False) -> None:
     per_row = (2 * categories**2 + 6 * categories) * (count if firth else 1) + count
     what = f"A fit of {count:,} parameters to {outcome.n:,} subjects in {categories} categories"
     require_memory(8 * per_row * outcome.size, what, "Merge categories, or fit a random subsample.")
-
-
-def shift_bound(
-    layout: Layout, values: np.ndarray, uncertainty: Uncertainty, level: float, log_ratios: np.ndarray, outcome: Outcome
-) -> float | None:
-    """Over destinations, the largest root-mean-square change in log odds plus its margin of error."""
-    features, sampling = np.vstack([np.ones(outcome.n), log_ratios]), outcome.subjects.sampling
-    moments = (features * sampling) @ features.T / sampling.sum()
-    change = layout.basis @ (values - layout.ideal)
-    squared = (change @ moments * change).sum(1)
-    variance = (moments @ layout.basis * (layout.basis @ uncertainty.interval_covariance)).sum((1, 2))
-    bound = float((np.sqrt(squared.clip(0)) + uncertainty.multiplier(level) * np.sqrt(variance.clip(0))).max())
-    return None if np.isnan(bound) else bound
 
 
 def _at_least(uncertainty: Uncertainty, model_covariance: np.ndarray) -> Uncertainty:

@@ -13,8 +13,7 @@ from recalibrax.host.errors import Note, check_choice, check_level
 from recalibrax.host.inference import Test, Uncertainty
 from recalibrax.host.predictions import Coding
 from recalibrax.host.saved import require_shapes
-
-CLOSE_ODDS_RATIO = 1.25
+from recalibrax.host.verdict import Evidence
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,19 +57,10 @@ class FitRecord:
 
     def verdict(self) -> str:
         """One plain sentence, which claims no more than the intervals show."""
+        slope = tuple(self.bounds[:, -1]) if len(self.layout.positions("slope")) == 1 else None
+        binary = self.cohort if len(self.coding.categories) == 2 else None
         test = self.lr_test or self.wald_test
-        slope = None
-        if len(self.layout.positions("slope")) == 1:
-            slope = (self.values[-1], *self.bounds[:, -1])
-        rejected = test is not None and test.p_value < 1 - self.level
-        return verdict(
-            self.level,
-            slope,
-            rejected,
-            self.shift_bound,
-            self.cohort if self.coding.single else None,
-            self.form == "intercept",
-        )
+        return Evidence(self.level, slope, test, self.shift_bound, binary, self.form == "intercept").verdict()
 
     def summary(self) -> str:
         reference, *destinations = self.coding.categories
@@ -103,33 +93,3 @@ class FitRecord:
             paragraph(self.verdict()),
         ]
         return "\n".join([*lines, *note_lines(self.notes)])
-
-
-def verdict(
-    level: float,
-    slope: tuple[float, float, float] | None,
-    rejected: bool,
-    shift_bound: float | None,
-    single: Cohort | None,
-    level_only: bool = False,
-) -> str:
-    """The sentence for a slope with its interval, if there is just one, and the joint test of ideal calibration."""
-    close = shift_bound is not None and shift_bound < np.log(CLOSE_ODDS_RATIO)
-    typically = f"the update typically changes the odds by less than {CLOSE_ODDS_RATIO - 1:.0%}"
-    by_little = f", though {typically}" if close else ""
-    if slope is not None and (slope[2] < 1 or slope[1] > 1):
-        value, lower, upper = slope
-        evidence = f"the {percent(level)} interval for the slope is {span(lower, upper)}"
-        if upper < 0:
-            return f"The predictions run backwards, with higher predictions going with lower risk: {evidence}."
-        if lower <= 0:
-            return f"The predictions are too extreme, and may not rank subjects at all: {evidence}."
-        return f"The predictions are too {'extreme' if value < 1 else 'compressed'}: {evidence}{by_little}."
-    if rejected:
-        detail = ""
-        if single is not None:
-            detail = f": the mean predicted risk is {single.mean_predicted[1]:.1%} and the observed risk {single.observed[1]:.1%}"
-        return f"The predictions depart from ideal calibration by more than chance explains{detail}{by_little}."
-    if close:
-        return f"The predictions are close to ideal{' on average' if level_only else ' under this model'}: with {percent(level)} confidence, {typically}."
-    return f"These data cannot tell whether the predictions need updating: the {percent(level)} intervals allow both no change and a change that would matter."

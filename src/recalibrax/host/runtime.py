@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import jax
 import numpy as np
@@ -33,7 +34,7 @@ def padded_part(count: int, whole: int) -> int:
     return round_up(max(count, 1), whole // (4 if whole <= 2048 else 16))
 
 
-def round_up(count: int, step: int) -> int:
+def round_up(count: Any, step: int) -> Any:
     return -(-count // step) * step
 
 

@@ -12,10 +12,10 @@ from recalibrax.host.bootstrap import intervals
 from recalibrax.host.bootstrap.run import Replicates
 from recalibrax.host.columns import Label, Rows, Table
 from recalibrax.host.design import NAMES
-from recalibrax.host.display import Readable, note_lines, number, percent, span, text_table
+from recalibrax.host.display import Readable, data_frame, note_lines, number, percent, span, text_table
 from recalibrax.host.draws import predictive_quantiles
 from recalibrax.host.errors import Note, UnreliableIntervalWarning, check_choice, check_level
-from recalibrax.host.inference import FEW_CLUSTERS, Jackknife
+from recalibrax.host.inference import FEW_CLUSTERS, Estimate, Jackknife
 from recalibrax.host.record import FitRecord
 
 _FEWEST_IN_A_TAIL = 5
@@ -33,7 +33,8 @@ class Bootstrap(Readable):
     @cached_property
     def status(self) -> np.ndarray:
         """An `rx.Status` code for each replicate."""
-        return self._replicates.status.max(1)
+        status = self._replicates.status
+        return np.take_along_axis(status, (status != Status.OK).argmax(1)[:, None], 1)[:, 0]
 
     @property
     def ok(self) -> np.ndarray:
@@ -89,19 +90,38 @@ class Bootstrap(Readable):
         """The standard deviations of the two ends of `interval` over seeds."""
         return self._interval(name, level, method, 1)
 
-    def summary(self) -> str:
+    def rows(self) -> list[dict[str, Any]]:
         rows = []
         for title, position in self._rows():
-            ends, errors = self._ends(position, self.level, "percentile")
+            (lower, upper), errors = self._ends(position, self.level, "percentile")
             draws = self._successful(position)
-            se = draws.std(ddof=1) if len(draws) > 1 and not np.isnan(ends).any() else np.nan
-            rows.append([title, number(self._estimates[position]), number(se), span(*ends), number(errors.max())])
+            se = draws.std(ddof=1) if len(draws) > 1 and not np.isnan(lower) else np.nan
+            estimate = Estimate(self._estimates[position], se, lower, upper)
+            rows.append({"measure": title, **estimate._asdict(), "monte_carlo_error": errors.max()})
+        return rows
+
+    def to_frame(self) -> Any:
+        """A tidy pandas frame of the estimates, with bootstrap standard errors and percentile intervals."""
+        return data_frame(self.rows())
+
+    def summary(self) -> str:
+        rows = [
+            [
+                row["measure"],
+                number(row["value"]),
+                number(row["se"]),
+                span(row["lower"], row["upper"]),
+                number(row["monte_carlo_error"]),
+            ]
+            for row in self.rows()
+        ]
         units = "subjects" if self._replicates.outcome.clusters is None else "clusters"
         how = "supplied counts" if self.seed is None else f"{self.scheme} resampling of {units}, seed {self.seed}"
-        header = ["", "estimate", "se", f"{percent(self.level)} interval (percentile)", "Monte Carlo error"]
-        return "\n".join(
-            [f"Bootstrap: {self.replicates:,} replicates, {how}", text_table(header, rows), *note_lines(self.notes)]
-        )
+        table = text_table(["", "estimate", "se", f"{percent(self.level)} interval", "Monte Carlo error"], rows)
+        return "\n".join([f"{self._title()}: {self.replicates:,} replicates, {how}", table, *note_lines(self.notes)])
+
+    def _title(self) -> str:
+        return "Bootstrap"
 
     def _rows(self) -> list[tuple[str, int]]:
         """The title and position of each estimate that the summary shows."""
@@ -132,7 +152,8 @@ class Bootstrap(Readable):
         ends = np.zeros((2, len(self._estimates)))
         for position in self._positions(name):
             ends[:, position] = self._ends(position, level, method)[which]
-        if np.isnan(ends).any():
+        missing = np.isnan(self._replicates.values[:, self._positions(name)[:1]]).sum()
+        if not self.ok.all() and intervals.too_many_failed(int(missing), self.replicates, level):
             self._warn(level, 4)
         return self._arrange(name, ends[0], spread=bool(which)), self._arrange(name, ends[1], spread=bool(which))
 

@@ -7,7 +7,7 @@ import jax
 import numpy as np
 
 from recalibrax.core.cox import CoxModel
-from recalibrax.core.refit import Shortcut, Statistic, replicate_exactly, replicate_quickly
+from recalibrax.core.refit import Replicable, Shortcut, replicate_exactly, replicate_quickly
 from recalibrax.core.resample import Scheme, Supplied
 from recalibrax.core.status import Status
 from recalibrax.host.bootstrap.dispatch import choose_batching, dispatch
@@ -35,9 +35,9 @@ class Job(NamedTuple):
     """What to repeat. A width is the number of row-length float arrays that a replicate works on."""
 
     outcome: Outcome
-    statistic: Statistic
+    statistic: Replicable
     shortcut: Callable[[], Shortcut | None]  # built only once the request is known to be good
-    values: int
+    estimates: np.ndarray  # (V,), on the whole cohort
     quick_width: int
     exact_width: int
 
@@ -58,8 +58,8 @@ def run_bootstrap(job: Job, request: Request) -> Replicates:
     frame = sampling_frame(outcome, request.strata)
     count, scheme, inputs = _source(request, frame, outcome)
     require_memory(
-        count * (32 * job.values + 24),
-        f"Holding {count:,} replicates of {job.values:,} estimates",
+        count * (32 * len(job.estimates) + 24),
+        f"Holding {count:,} replicates of {len(job.estimates):,} estimates",
         "Ask for fewer replicates.",
     )
     censoring = outcome.weighting.censoring
@@ -148,7 +148,7 @@ def _require_same_in_every_process(job: Job, request: Request, count: int) -> No
         strata.stratum.sum(),
         0 if request.counts is None else (np.asarray(request.counts) @ ramp).sum(),
     ]
-    estimates = np.nansum(np.abs(job.statistic.near(job.outcome.row_weights)))
+    estimates = np.nansum(np.abs(job.estimates))
     everyone = process_allgather(np.array([*settings, *data, estimates], np.float64))
     if not np.allclose(everyone, everyone[0], rtol=1e-10, atol=0):
         raise InputError(

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from recalibrax.core import resample
-from recalibrax.host.columns import Column, Table
+from recalibrax.host.columns import Column, Table, present_levels
 from recalibrax.host.errors import InputError, Note, plural, refuse_rows
 from recalibrax.host.outcome import Outcome
 from recalibrax.host.runtime import padded_size, put
@@ -33,9 +33,12 @@ class Frame(NamedTuple):
 
 
 def sampling_frame(outcome: Outcome, strata: Table) -> Frame:
-    kept = outcome.kept
+    # For a subgroup this is everyone, since everyone may inform its censoring model.
+    kept, cluster = np.asarray(outcome.weighting.sampling)[: outcome.n] > 0, outcome.subjects.cluster
     unit = (
-        np.where(kept, np.cumsum(kept, dtype=np.int32) - 1, 0) if outcome.clusters is None else outcome.clusters.codes
+        np.where(kept, np.cumsum(kept, dtype=np.int32) - 1, 0)
+        if cluster is None
+        else present_levels(cluster, kept).codes
     )
     stratum = np.zeros(unit.max() + 1, np.int32)
     if strata is None:

@@ -1,0 +1,156 @@
+"""Plots of assessments: the curve, a panel of curves, and the decision curve."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib import pyplot
+from matplotlib.axes import Axes
+
+from recalibrax.app.plots.style import COLOURS, DASHES, GUIDE, axes, literal
+from recalibrax.host.assessment.bootstrap import AssessmentBootstrap
+from recalibrax.host.assessment.result import Assessment
+from recalibrax.host.columns import Column
+from recalibrax.host.display import percent
+from recalibrax.host.errors import InputError
+from recalibrax.host.evaluate import Evaluation
+
+_STRIP = 0.12  # the height of the histogram under the curve, as a share of the axis
+
+
+def calibration(
+    assessment: Assessment,
+    *,
+    ax: Axes | None = None,
+    groups: int = 10,
+    simultaneous: bool = False,
+    bootstrap: AssessmentBootstrap | None = None,
+) -> Axes:
+    """Observed against predicted risk: the curve with its band, `groups` of risk (0 for none), and the distribution of risks."""
+    if not isinstance(assessment, Assessment):
+        raise InputError("`calibration` draws one assessment. For every category at once, use rx.plots.panel.")
+    ax = axes(ax)
+    _frame(ax, [assessment], groups)
+    band = f"{percent(assessment.level)} {'simultaneous' if simultaneous else 'pointwise'} band"
+    _curve(ax, assessment, 0, "Smooth curve", band, simultaneous, bootstrap)
+    if groups:
+        found = assessment.groups(groups)
+        value, _, lower, upper = found.observed
+        errors = np.clip([value - lower, upper - value], 0, None)
+        ax.errorbar(
+            found.predicted, value, errors, fmt="o", color="black", ms=3.5, lw=0.8, label="Groups of predicted risk"
+        )
+    ax.legend(frameon=False, fontsize="small", loc="upper left")
+    return ax
+
+
+def panel(
+    result: Mapping[Any, Assessment] | Evaluation, *, axs: Sequence[Axes] | None = None, groups: int = 10
+) -> np.ndarray:
+    """A calibration plot for each category or subgroup; for an `evaluate` result, the curves before and after the update."""
+    assessments = result.before if isinstance(result, Evaluation) else result
+    if isinstance(assessments, Assessment):
+        assessments = {assessments.event: assessments}
+    grid = _grid(len(assessments)) if axs is None else np.ravel(np.array(axs, object))
+    if len(grid) < len(assessments):
+        raise InputError(f"`axs` holds {len(grid)} axes, and {len(assessments)} are needed.")
+    for index, (ax, (label, assessment)) in enumerate(zip(grid, assessments.items(), strict=False)):
+        if isinstance(result, Evaluation):
+            _before_and_after(axes(ax), assessment, result.after[label], result.apparent)
+        else:
+            calibration(assessment, ax=ax, groups=groups)
+        ax.set_title(literal(label))
+        if index:
+            ax.get_legend().remove()
+    return grid
+
+
+def decision_curve(
+    result: Assessment | Mapping[Any, Assessment], *, ax: Axes | None = None, thresholds: Column = None
+) -> Axes:
+    """Net benefit over thresholds, against treating all or none; for one assessment, or a comparison of models."""
+    ax, models = axes(ax, (5.5, 4)), {"Model": result} if isinstance(result, Assessment) else result
+    for index, (label, assessment) in enumerate(models.items()):
+        benefit = assessment.net_benefit(thresholds)
+        thresholds, order, colour = benefit.thresholds, np.argsort(benefit.thresholds), COLOURS[index % len(COLOURS)]
+        name = f"{literal(label)}, with {percent(benefit.level)} band"
+        ax.plot(thresholds[order], benefit.model.value[order], DASHES[index % len(DASHES)], color=colour, label=name)
+        ax.fill_between(
+            thresholds[order], benefit.model.lower[order], benefit.model.upper[order], color=colour, alpha=0.18, lw=0
+        )
+    ax.plot(thresholds[order], benefit.treat_all.value[order], "--", color=GUIDE, label="Treat all")
+    ax.axhline(0, color="black", lw=0.8, label="Treat none")
+    top = max(benefit.model.upper.max(), benefit.treat_all.value.max(), 0.01)
+    ax.set(
+        xlabel=f"Threshold for the risk of {literal(assessment.event)}",
+        ylabel="Net benefit",
+        xlim=(0, thresholds.max()),
+        ylim=(-0.2 * top, 1.1 * top),
+    )
+    ax.legend(frameon=False, fontsize="small", loc="upper right")
+    return ax
+
+
+def _grid(count: int) -> np.ndarray:
+    columns = 2 if count == 4 else min(count, 3)
+    rows = math.ceil(count / columns)
+    _, grid = pyplot.subplots(rows, columns, figsize=(3.8 * columns, 4.1 * rows), layout="constrained", squeeze=False)
+    for spare in grid.ravel()[count:]:
+        spare.remove()
+    return grid.ravel()[:count]
+
+
+def _before_and_after(ax: Axes, before: Assessment, after: Assessment, apparent: bool) -> None:
+    _frame(ax, [before, after], 0)
+    band = f", with {percent(before.level)} band"
+    _curve(ax, before, 1, f"Before{band}")
+    _curve(ax, after, 0, "After (fitting data: not performance)" if apparent else f"After{band}")
+    ax.legend(frameon=False, fontsize="small", loc="upper left")
+
+
+def _frame(ax: Axes, assessments: Sequence[Assessment], groups: int) -> None:
+    """Equal axes, the diagonal, and a histogram of the first assessment's risks below zero."""
+    first = assessments[0]
+    reach = [each.typical for each in (assessment.laid_out for assessment in assessments)]
+    heights = [
+        np.nan_to_num(each.curve(risks[1:-2]).value).max() for each, risks in zip(assessments, reach, strict=True)
+    ]
+    top = max(
+        *(risks[-1] for risks in reach), *heights, np.nanmax(first.groups(groups).observed.upper) if groups else 0
+    )
+    top = min(1.0, 1.05 * top)
+    ax.plot([0, top], [0, top], ":", color=GUIDE, lw=1, label="Ideal")
+    counts, edges = np.histogram(first.risks, 50, (0, top), weights=first.outcome.subjects.sampling[first.outcome.kept])
+    ax.stairs(
+        (0.85 * counts / counts.max() - 1) * _STRIP * top,
+        edges,
+        baseline=-_STRIP * top,
+        fill=True,
+        color=GUIDE,
+        alpha=0.6,
+    )
+    ax.set(xlim=(0, top), ylim=(-_STRIP * top, top), aspect="equal")
+    ax.set(xlabel=f"Predicted risk of {literal(first.event)}", ylabel="Observed risk")
+    ax.set_yticks([tick for tick in ax.get_xticks() if 0 <= tick <= top])
+    ax.spines["left"].set_bounds(0, top)
+
+
+def _curve(
+    ax: Axes,
+    assessment: Assessment,
+    style: int,
+    label: str,
+    band: str | None = None,
+    simultaneous: bool = False,
+    bootstrap: AssessmentBootstrap | None = None,
+) -> None:
+    if assessment.smooth is None:
+        ax.plot([], [], " ", label=f"{label}: none for these data")
+        return
+    typical = assessment.laid_out.typical
+    risks = np.unique([*np.linspace(typical[0], typical[-1], 150), *typical[typical > 0]])
+    value, _, *ends = assessment.curve(risks, simultaneous=simultaneous)
+    lower, upper = ends if bootstrap is None else bootstrap.band(risks, simultaneous=simultaneous)
+    ax.plot(risks, value, DASHES[style], color=COLOURS[style], label=label)
+    ax.fill_between(risks, lower, upper, color=COLOURS[style], alpha=0.18, lw=0, label=band)

@@ -1,0 +1,1 @@
+"""Assessing predictions: measures, curves, their bootstrap, and the pseudo-value estimator."""

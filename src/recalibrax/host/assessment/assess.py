@@ -1,0 +1,63 @@
+"""Assessing predictions against a cohort."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from recalibrax.core.pseudo import LINKS
+from recalibrax.host.assessment.pseudo import measure_by_pseudo_values
+from recalibrax.host.assessment.result import Assessment, Assessments
+from recalibrax.host.assessment.transition import each_category, lay_out
+from recalibrax.host.assessment.weighted import measure
+from recalibrax.host.columns import Column, Label, Table
+from recalibrax.host.errors import InputError, check_choice, check_level
+from recalibrax.host.limits import require_memory
+from recalibrax.host.outcome import Outcome, as_outcome
+from recalibrax.host.predictions import Predictions, read_predictions
+
+_BYTES_PER_ROW = 400
+
+
+def assess(
+    p: Table,
+    outcome: Outcome | Column,
+    *,
+    event: Label | None = None,
+    level: float = 0.95,
+    floor: float | None = None,
+    categories: Sequence[Label] | None = None,
+    structural: object = (),
+    estimator: str = "weights",
+    link: str = "logit",
+) -> Any:
+    """Measure how well the risks `p` of `event` fit the outcome: an `Assessment`, which maps each measure to an estimate.
+
+    Given a column for every category and no `event`, it returns a mapping of category to assessment. Every interval
+    includes the estimation of the censoring weights. `estimator="pseudo"` regresses Aalen-Johansen pseudo-values
+    instead, with the "logit" or "cloglog" `link`, for the intercept, slope, calibration-in-the-large and curve.
+
+    >>> assessment = assess([0.1] * 100 + [0.3] * 100, [1] * 8 + [0] * 92 + [1] * 20 + [0] * 80)
+    >>> print(f"{assessment['calibration_in_the_large'].value:.4f} {assessment['observed_expected'].value:.2f}")
+    -0.4534 0.70
+    """
+    check_choice("estimator", estimator, ("weights", "pseudo"))
+    check_choice("link", link, LINKS)
+    if estimator == "weights" and link != "logit":
+        raise InputError(f"The {link} link is for estimator='pseudo'; the weighted estimator is a logistic model.")
+    level, outcome = check_level(level), as_outcome(outcome)
+    coded = read_predictions(p, outcome, event=event, categories=categories, structural=structural, floor=floor)
+    assessments = assess_coded(coded, outcome, level, link if estimator == "pseudo" else None)
+    return assessments[coded.coding.categories[1]] if coded.coding.single else assessments
+
+
+def assess_coded(predictions: Predictions, outcome: Outcome, level: float, link: str | None = None) -> Assessments:
+    split, assessments = each_category(predictions), {}
+    require_memory(
+        _BYTES_PER_ROW * outcome.size * (len(split) + 1),
+        f"Assessing {len(split)} categories of {outcome.n:,} subjects",
+        "Assess one at a time with `event=`.",
+    )
+    for label, single in split.items():
+        laid_out = lay_out(single, outcome, link or "logit", masked=bool(predictions.coding.structural))
+        measured = measure(laid_out) if link is None else measure_by_pseudo_values(laid_out, link)
+        assessments[label] = Assessment(laid_out, measured, level, link)
+    return Assessments(assessments)

@@ -1,0 +1,62 @@
+"""The notes of an assessment."""
+
+import numpy as np
+
+from recalibrax.core.status import Status
+from recalibrax.host import diagnostics
+from recalibrax.host.assessment.informative import censoring_notes
+from recalibrax.host.assessment.transition import LaidOut
+from recalibrax.host.assessment.weighted import MEASURES, POSITIONS, Measured, on_boundary
+from recalibrax.host.design import Layout
+from recalibrax.host.display import p_value
+from recalibrax.host.errors import Note
+from recalibrax.host.inference import Test
+
+_WHAT = {
+    "large": ("no_calibration_in_the_large", "There is no calibration-in-the-large"),
+    "line": ("no_slope", "There is no slope or intercept"),
+    "curve": ("no_curve", "There is no smooth curve, and so no ICI, E50, E90 or Emax"),
+}
+
+
+def assessment_notes(laid_out: LaidOut, measured: Measured, curvature: Test | None, level: float) -> list[Note]:
+    outcome, coding = laid_out.outcome, laid_out.predictions.coding
+    notes = [*outcome.notes, *laid_out.predictions.notes]
+    notes += [_missing(laid_out, name, status) for name, status in measured.failures.items()]
+    form = "intercept" if "line" in measured.failures else "full"
+    values = np.zeros(1) if form == "intercept" else measured.values[POSITIONS["line"]]
+    fragile = diagnostics.fit_notes(
+        Layout(form, coding), laid_out.cohort, values, laid_out.x[None, outcome.total_weights > 0]
+    )
+    notes += [note for note in fragile if note.code != "few_events_per_parameter"]
+    for name, value in zip(MEASURES, measured.values, strict=False):
+        if on_boundary(name, value):
+            notes.append(
+                Note(
+                    "no_interval",
+                    f"The {name} is {value:.0f}, at its bound, where no interval can be estimated. More events are needed.",
+                )
+            )
+    if curvature is not None and curvature.p_value < 1 - level:
+        message = f"The calibration curve is not a straight line ({p_value(curvature.p_value)}), which the slope hides. Look at the curve."
+        notes.append(Note("curvature", message))
+    return [*notes, *censoring_notes(laid_out), *measured.jackknife.notes()]
+
+
+def _missing(laid_out: LaidOut, name: str, status: Status) -> Note:
+    (code, what), reason, remedy = (
+        _WHAT[name],
+        status.reason,
+        "Compare observed and predicted risk by `groups` instead.",
+    )
+    if status == Status.EMPTY_CATEGORY:
+        reason = f"{'nobody' if laid_out.cohort.counts[1] == 0 else 'everyone'} of known status had the outcome {laid_out.event!r}"
+        what += "" if name != "large" else ", AUC or IPA"
+        remedy = "A larger cohort or another horizon is needed."
+    elif status == Status.RANK_DEFICIENT:
+        reason = (
+            name == "curve" and laid_out.spline.problem
+        ) or "every subject of known status has the same prediction"
+    elif name == "line":
+        remedy = "Firth's fit (rx.recalibrate with firth=True) or the posterior gives one."
+    return Note(code, f"{what}, because {reason}. {remedy}")

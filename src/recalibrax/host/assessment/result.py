@@ -1,0 +1,240 @@
+"""The results of `assess`."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from recalibrax.core.measures import GAPS
+from recalibrax.host.assessment import bins
+from recalibrax.host.assessment.bootstrap import AssessmentBootstrap, Subject, bootstrap_together
+from recalibrax.host.assessment.curve import Curve, read_curve_points
+from recalibrax.host.assessment.explain import assessment_notes
+from recalibrax.host.assessment.pseudo import PSEUDO_MEASURES, pseudo_notes, pseudo_values
+from recalibrax.host.assessment.spline import IDEAL
+from recalibrax.host.assessment.transition import LaidOut
+from recalibrax.host.assessment.weighted import MEASURES, POSITIONS, Measured
+from recalibrax.host.bootstrap.run import Request
+from recalibrax.host.columns import Column, Label, Table
+from recalibrax.host.design import Layout
+from recalibrax.host.display import (
+    ByLabel,
+    Readable,
+    data_frame,
+    note_lines,
+    number,
+    paragraph,
+    percent,
+    span,
+    text_table,
+)
+from recalibrax.host.errors import InputError, Note, listing
+from recalibrax.host.inference import Estimate, Test, chi_squared_test
+from recalibrax.host.outcome import Outcome
+from recalibrax.host.target import Target
+from recalibrax.host.verdict import Evidence, shift_bound
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Assessment(Readable, Mapping[str, Estimate]):
+    """How well one transition's risks fit a cohort: a mapping of measure to `Estimate`.
+
+    A measure that does not exist for these data is NaN, and `notes` says why. `link` is None for the weighted estimator.
+    """
+
+    laid_out: LaidOut
+    measured: Measured
+    level: float
+    link: str | None = None
+
+    __eq__, __hash__ = object.__eq__, object.__hash__
+
+    @property
+    def event(self) -> Label:
+        return self.laid_out.event
+
+    @property
+    def outcome(self) -> Outcome:
+        return self.laid_out.outcome
+
+    @property
+    def target(self) -> Target:
+        return self.outcome.target
+
+    @property
+    def risks(self) -> np.ndarray:
+        """The predictions of the subjects who were not left out, after any floor."""
+        return self.laid_out.risks[self.outcome.kept]
+
+    @property
+    def floor(self) -> float | None:
+        return self.laid_out.predictions.coding.floor
+
+    @property
+    def pseudo_values(self) -> np.ndarray:
+        """Aalen-Johansen pseudo-values for the event, within the censoring strata."""
+        return pseudo_values(self.outcome, self.event)
+
+    @cached_property
+    def notes(self) -> tuple[Note, ...]:
+        notes = assessment_notes(self.laid_out, self.measured, self.curvature_test, self.level)
+        return (*notes, *([] if self.link is None else pseudo_notes(self.laid_out, self.measured, self.link)))
+
+    @cached_property
+    def test(self) -> Test | None:
+        """The joint test of intercept 0 and slope 1; without a slope, that of calibration-in-the-large."""
+        name = "large" if "line" in self.measured.failures else "line"
+        return self._test(name, slice(None), 0.0)
+
+    @cached_property
+    def curvature_test(self) -> Test | None:
+        """The test of the smooth curve against the straight line."""
+        line = self.measured.fits.get("line")
+        return self._test("curve", slice(2, None), float(line.fitted.gain) if line else 0.0)
+
+    @cached_property
+    def smooth(self) -> Curve | None:
+        if "curve" in self.measured.failures:
+            return None
+        values, uncertainty = (
+            self.measured.values[POSITIONS["curve"]],
+            self.measured.uncertainty.select(POSITIONS["curve"]),
+        )
+        return Curve(self.laid_out.spline, values, uncertainty, self.laid_out.typical, self.link or "logit")
+
+    def __getitem__(self, name: str) -> Estimate:
+        if name not in self._names:
+            raise KeyError(f"{name!r} is not one of the measures {listing(self._names)}")
+        estimate = self.measured.estimate(name, self.level)
+        if name in GAPS and self.smooth is not None:
+            return Estimate(estimate.value, estimate.se, *self._gap_intervals[:, GAPS.index(name)])
+        return estimate
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+    def curve(self, p: Column, *, simultaneous: bool = False) -> Estimate:
+        """The observed risk at each predicted risk `p`, as arrays; NaN when there is no curve.
+
+        The limits are pointwise, or `simultaneous` over the whole range of the cohort's predictions.
+        """
+        if self.smooth is None:
+            return Estimate(*np.full((4, len(read_curve_points(p))), np.nan))
+        return self.smooth.at(p, self.level, simultaneous)
+
+    def groups(self, count: int = 10) -> bins.RiskGroups:
+        """The observed risk in `count` groups of predicted risk, by the censoring weights."""
+        return bins.risk_groups(self.laid_out, count, self.level)
+
+    def net_benefit(self, thresholds: Column = None) -> bins.NetBenefit:
+        """Net benefit by the censoring weights; by default at 40 thresholds that span the predictions."""
+        return bins.net_benefit(self.laid_out, thresholds, self.level)
+
+    def bootstrap(
+        self,
+        replicates: int | None = None,
+        *,
+        measures: Sequence[str] | None = None,
+        seed: int = 0,
+        scheme: str = "multinomial",
+        strata: Table = None,
+        counts: Column = None,
+        progress: bool | None = None,
+    ) -> AssessmentBootstrap:
+        """As `Fit.bootstrap`. `measures` chooses among the measures and "curve"; by default, all. The knots stay fixed."""
+        return bootstrap_together(
+            [self.subject()], measures, Request(replicates, seed, scheme, strata, counts, progress)
+        )[0]
+
+    def subject(self) -> Subject:
+        if self.link is not None:
+            raise InputError(
+                "The bootstrap is for the weighted estimator. The pseudo-value intervals already include the estimation of the pseudo-values."
+            )
+        return Subject(self.laid_out, self.measured, self.smooth, self.level)
+
+    def verdict(self) -> str:
+        """One plain sentence, which claims no more than the intervals show."""
+        name = "large" if "line" in self.measured.failures else "line"
+        slope, bound = None if name == "large" else tuple(self["slope"][2:]), None
+        if name not in self.measured.failures and self.link != "cloglog":
+            layout, positions = (
+                Layout("full" if slope else "intercept", self.laid_out.predictions.coding),
+                POSITIONS[name],
+            )
+            bound = shift_bound(
+                layout,
+                self.measured.values[positions],
+                self.measured.uncertainty.select(positions),
+                self.level,
+                self.laid_out.x[None],
+                self.outcome,
+            )
+        bends = self.curvature_test is not None and self.curvature_test.p_value < 1 - self.level
+        return Evidence(self.level, slope, self.test, bound, self.laid_out.cohort, name == "large", bends).verdict()
+
+    def rows(self) -> list[dict[str, Any]]:
+        return [{"category": self.event, "measure": name, **estimate._asdict()} for name, estimate in self.items()]
+
+    def to_frame(self) -> Any:
+        """A tidy pandas frame: category, measure, value, se, lower, upper."""
+        return data_frame(self.rows())
+
+    def summary(self) -> str:
+        title = f"Calibration of the risk of {self.event}" + (
+            f", by pseudo-values with the {self.link} link" if self.link else ""
+        )
+        rows = [[name, number(value), number(se), span(*ends)] for name, (value, se, *ends) in self.items()]
+        tests = {"ideal calibration": self.test, "a straight line": self.curvature_test}
+        lines = [title, *self.laid_out.cohort.lines(self.laid_out.predictions.coding), ""]
+        lines += [text_table(["", "estimate", "se", f"{percent(self.level)} interval"], rows)]
+        lines += [f"Test of {name}: {test}" for name, test in tests.items() if test]
+        return "\n".join([*lines, "", paragraph(self.verdict()), *note_lines(self.notes)])
+
+    @property
+    def _names(self) -> tuple[str, ...]:
+        return MEASURES if self.link is None else PSEUDO_MEASURES
+
+    @cached_property
+    def _gap_intervals(self) -> np.ndarray:
+        assert self.smooth is not None
+        return self.smooth.gap_intervals(self.measured.values[POSITIONS["gaps"]], self.level)
+
+    def _test(self, name: str, tested: slice, null_gain: float) -> Test | None:
+        if name in self.measured.failures:
+            return None
+        positions = POSITIONS[name][tested]
+        if self.outcome.is_plain and self.link is None:
+            gain = float(self.measured.fits[name].fitted.gain) - null_gain
+            return chi_squared_test("likelihood-ratio", 2 * max(gain, 0), len(positions))
+        ideal = IDEAL[: len(POSITIONS[name])][tested]
+        return self.measured.uncertainty.select(positions).wald_test(self.measured.values[positions] - ideal)
+
+
+class Assessments(ByLabel[Assessment]):
+    """A mapping of each category to its `Assessment`."""
+
+    @property
+    def notes(self) -> tuple[Note, ...]:
+        return tuple(dict.fromkeys(note for assessment in self.values() for note in assessment.notes))
+
+    def bootstrap(
+        self,
+        replicates: int | None = None,
+        *,
+        measures: Sequence[str] | None = None,
+        seed: int = 0,
+        scheme: str = "multinomial",
+        strata: Table = None,
+        counts: Column = None,
+        progress: bool | None = None,
+    ) -> ByLabel[AssessmentBootstrap]:
+        """A mapping of category to bootstrap. Each replicate refits the weights once, for every category and measure."""
+        subjects = [assessment.subject() for assessment in self.values()]
+        results = bootstrap_together(subjects, measures, Request(replicates, seed, scheme, strata, counts, progress))
+        return ByLabel(dict(zip(self, results, strict=True)))

@@ -1,0 +1,112 @@
+"""One transition laid out on a cohort, and the fits that its assessment is made of."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from recalibrax.core.assessment import Transition
+from recalibrax.core.estimate import Fitted
+from recalibrax.core.measures import Ranked
+from recalibrax.core.status import Status
+from recalibrax.host.assessment.spline import FREE, IDEAL, Spline, to_link, weighted_quantiles
+from recalibrax.host.cohort import Cohort, describe_cohort
+from recalibrax.host.columns import Label
+from recalibrax.host.design import maximum_likelihood
+from recalibrax.host.inference import Jackknife, jackknife
+from recalibrax.host.outcome import Outcome
+from recalibrax.host.predictions import Coding, Predictions
+from recalibrax.host.runtime import in_float64, put
+
+_TYPICAL_SUBJECTS = 101
+
+
+class Part(NamedTuple):
+    """One of the fits named in `spline.FREE`. The values and the jackknife cover its free parameters."""
+
+    values: np.ndarray
+    jackknife: Jackknife
+    fitted: Fitted
+
+
+@dataclass(frozen=True, eq=False)
+class LaidOut:
+    predictions: Predictions
+    outcome: Outcome
+    cohort: Cohort
+    x: np.ndarray  # the predictions on the link scale, with the centre at a structural zero
+    spline: Spline
+    typical: np.ndarray  # see `Curve`
+    core: Transition
+
+    @property
+    def risks(self) -> np.ndarray:
+        return self.predictions.probabilities[1]
+
+    @property
+    def event(self) -> Label:
+        return self.predictions.coding.categories[1]
+
+    @in_float64()
+    def fit(self, name: str) -> Part | Status:
+        """The fit, or why there is none."""
+        if name == "curve" and self.spline.problem:
+            return Status.RANK_DEFICIENT
+        parameters = self.core.parameters(put(FREE[name]), put(np.zeros(4)))
+        fitted = maximum_likelihood(
+            parameters.model, parameters.category, self.outcome.row_weights.known, parameters.penalty
+        )
+        if fitted.status != Status.OK:
+            return Status(int(fitted.status))
+        values = (IDEAL + np.asarray(self.core.report.matrix) @ np.asarray(fitted.theta))[FREE[name] > 0]
+        return Part(values, jackknife(parameters._replace(theta=fitted.theta), values, self.outcome), fitted)
+
+
+@in_float64()
+def lay_out(predictions: Predictions, outcome: Outcome, link: str = "logit", masked: bool = False) -> LaidOut:
+    """`masked` allows for structural zeros even if there are none, so that several transitions have one shape."""
+    risks, sampling = predictions.probabilities[1], outcome.subjects.sampling
+    x, order = to_link(risks, link), np.argsort(risks).astype(np.int32)
+    kept = order[outcome.kept[order]]
+    usable = kept[risks[kept] > 0]
+    spline = Spline.for_cohort(
+        x[usable], sampling[usable], (outcome.total_weights if link == "logit" else sampling)[usable]
+    )
+    model, report = spline.model(x, outcome, masked or bool(predictions.coding.structural))
+    ascending = risks[order]
+    rank = np.cumsum(np.diff(ascending, prepend=ascending[0]) > 0, dtype=np.int32)
+    # Padding points at padding, where every weight is 0.
+    ranked = Ranked(
+        put(order, outcome.size, outcome.size - 1),
+        *(put(each, outcome.size) for each in (ascending, predictions.category[order], rank)),
+    )
+    quantiles = weighted_quantiles(
+        risks[kept], sampling[kept], (np.arange(_TYPICAL_SUBJECTS) + 0.5) / _TYPICAL_SUBJECTS
+    )
+    x = np.where(risks > 0, x, spline.centre)
+    core = Transition(model, put(predictions.category, outcome.size), report, ranked)
+    typical = np.concatenate([risks[usable[:1]], quantiles, risks[usable[-1:]]])
+    return LaidOut(predictions, outcome, describe_cohort(predictions, x[None], outcome), x, spline, typical, core)
+
+
+def each_category(predictions: Predictions) -> dict[Label, Predictions]:
+    """Each category against the rest, in the order of the columns. One column is its own only entry."""
+    coding = predictions.coding
+    if coding.single:
+        return {coding.categories[1]: predictions}
+    split = {}
+    for label in [label for label in coding.categories if label not in coding.listed] + [
+        label for label in coding.listed if label in coding.categories
+    ]:
+        code = coding.categories.index(label)
+        single = Coding(
+            (f"not {label}", label),
+            single=True,
+            structural=(label,) if label in coding.structural else (),
+            floor=coding.floor,
+        )
+        risk = np.minimum(predictions.probabilities[code], np.nextafter(1, 0))
+        split[label] = Predictions(
+            single, np.stack([1 - risk, risk]), (predictions.category == code).astype(np.int32), predictions.notes
+        )
+    return split
