@@ -20,6 +20,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
     if argv is None:  # the process is ours, so its settings are too
         use_compilation_cache()
+        if arguments.command == "demo":  # on so small a cohort, optimising a program takes longer than running it
+            os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
         sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         importlib.import_module(f"recalibrax.app.commands.{arguments.command}").execute(arguments)

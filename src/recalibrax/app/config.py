@@ -22,7 +22,7 @@ Positive = Annotated[float, Meta(gt=0, lt=1e300)]
 Risks = Annotated[dict[str, str], Meta(min_length=1, max_length=MAX_CATEGORIES)]  # label to column
 
 
-class Section(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class Section(msgspec.Struct, forbid_unknown_fields=True):
     """A table of the file. docs/configuration.md explains each key."""
 
 
@@ -86,11 +86,12 @@ class Bootstrap(Section):
     replicates: Annotated[int, Meta(ge=0, le=MAX_REPLICATES)] = 2000
     scheme: Literal["multinomial", "poisson", "bayesian"] = "multinomial"
     interval: Literal["percentile", "bca"] = "percentile"
+    measures: Names | None = None
     strata: Names = []
 
 
 class CrossValidation(Section):
-    folds: Annotated[int, Meta(ge=0, le=1000)] = 10
+    folds: Annotated[int, Meta(ge=0, le=100)] = 10
 
 
 class Holdout(Section):
@@ -117,9 +118,9 @@ class Prior(Section):
 class Posterior(Section):
     groups: str | None = None
     prior: Prior | None = None
-    method: str | None = None
-    draws: Annotated[int, Meta(ge=10, le=1_000_000)] = 1000
-    chains: Annotated[int, Meta(ge=1, le=64)] = 4
+    method: Literal["nuts", "laplace", "variational"] = "nuts"
+    draws: Annotated[int, Meta(ge=50, le=10_000_000)] = 1000
+    chains: Annotated[int, Meta(ge=1, le=1024)] = 4
 
 
 class Config(Section):
@@ -146,6 +147,11 @@ class Config(Section):
         if self.outcome is None:
             return self.target.kind
         return "first_transition" if self.outcome.time else "observed"
+
+    def label(self, value: object) -> Label:
+        """A label from another key, spelt as [predictions] or the origin spells it."""
+        known = [*map(to_label, as_list(self.target.origin)), *labelled(self.predictions)]
+        return {folded(label): label for label in known}.get(folded(to_label(value)), to_label(value))
 
     @property
     def files(self) -> list[str]:
@@ -248,6 +254,9 @@ def _check_together(config: Config) -> None:
         and history.layout != "mstate",
         "`holdout.history` needs a [history].": config.holdout and config.holdout.history and not history,
         "`cross_validation.folds` must be 2 or more, or 0 to skip it.": config.cross_validation.folds == 1,
+        "each of [[horizons]] needs the labels of [predictions].": any(
+            set(map(config.label, other.predictions)) != set(labelled(config.predictions)) for other in config.horizons
+        ),
         "each of [[horizons]] needs a `horizon` of its own.": len(
             {target.horizon, *(other.horizon for other in config.horizons)}
         )

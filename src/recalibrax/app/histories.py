@@ -5,7 +5,6 @@ from pathlib import Path
 import numpy as np
 
 from recalibrax.app.config import Config, as_list
-from recalibrax.app.files.cells import to_label
 from recalibrax.app.files.read import read_table
 from recalibrax.app.files.table import Table
 from recalibrax.host.history import History
@@ -24,21 +23,21 @@ def read_history(config: Config, path: Path) -> tuple[History, np.ndarray, Table
     }[section.layout]
     table = read_table(path, [section.id, *columns], section.sheet, config.data.na)
     table.require([section.id, *columns])
-    ids, censored = table.labels(section.id, fold=False), to_label(section.censored)
-    absorbing = [to_label(state) for state in as_list(section.absorbing)]
+    ids, censored = table.labels(section.id, fold=False), config.label(section.censored)
+    absorbing = [config.label(state) for state in as_list(section.absorbing)]
     with table.naming_lines():
         if section.layout == "mstate":
             history = History.from_mstate(
                 ids,
                 *map(table.labels, _MSTATE[:2]),
                 *map(table.numbers, _MSTATE[2:]),
-                states=section.states and [to_label(state) for state in section.states],
+                states=section.states and [config.label(state) for state in section.states],
                 absorbing=absorbing or None,
             )
             return history, ids, table
-        known = [*map(to_label, [*config.predictions, config.target.origin]), *absorbing, censored]
+        known = [*map(config.label, [*config.predictions, config.target.origin]), *absorbing, censored]
         given = (ids, *map(table.numbers, columns[:-1]), table.labels(section.state, known))
         if section.layout == "states":
             return History(*given, absorbing=absorbing, censored=censored), ids, table
-        initial = to_label(section.initial)
+        initial = config.label(section.initial)
         return History.from_start_stop(*given, initial=initial, absorbing=absorbing, censored=censored), ids, table

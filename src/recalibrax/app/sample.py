@@ -2,7 +2,6 @@
 
 import difflib
 from collections import Counter
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -10,9 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from msgspec import structs
 
-from recalibrax.app.config import Config, as_list, labelled
-from recalibrax.app.files.cells import to_label
+from recalibrax.app.config import Bootstrap, Config, Subgroups, as_list, labelled
 from recalibrax.app.files.read import read_table
 from recalibrax.app.files.table import Table
 from recalibrax.app.histories import read_history
@@ -45,12 +44,17 @@ class Sample:
 
     @cached_property
     def risks(self) -> dict[Label, np.ndarray]:
-        return self.read_risks(self.config.predictions)
+        return {label: self.table.numbers(column) for label, column in labelled(self.config.predictions).items()}
 
     @property
     def event(self) -> Label | None:
         """The one category that is predicted, or None when all are."""
         return next(iter(self.risks)) if len(self.risks) == 1 else None
+
+    @property
+    def left_out(self) -> list[Exclusion]:
+        weightless = int((~self.outcome.kept).sum())
+        return [*self.exclusions, *([Exclusion("the sampling weight is 0", weightless)] if weightless else [])]
 
     @property
     def tables(self) -> list[Table]:
@@ -60,9 +64,6 @@ class Sample:
     def notes(self) -> list[Note]:
         return [note for table in self.tables for note in table.notes]
 
-    def read_risks(self, columns: Mapping[str, str]) -> dict[Label, np.ndarray]:
-        return {label: self.table.numbers(column) for label, column in labelled(columns).items()}
-
     def factors(self, names: object) -> dict[str, np.ndarray] | None:
         return {name: self.table.labels(name) for name in as_list(names)} or None
 
@@ -70,7 +71,7 @@ class Sample:
         data, target, section, table = self.config.data, self.config.target, self.config.outcome, self.table
         options: dict[str, Any] = {
             "horizon": horizon,
-            "origin": None if target.origin is None else to_label(target.origin),
+            "origin": None if target.origin is None else self.config.label(target.origin),
             "time_unit": target.time_unit,
             "cluster": table.labels(data.cluster) if data.cluster else None,
             "sampling_weights": table.numbers(data.sampling_weights) if data.sampling_weights else None,
@@ -80,7 +81,7 @@ class Sample:
                 build = getattr(self.history, str(target.kind))
                 ids = table.labels(str(data.id), fold=False)
                 return build(ids, landmark=target.landmark, censoring=self._censoring(), **options)
-            censored = [to_label(label) for label in as_list(section.censored)]
+            censored = [self.config.label(label) for label in as_list(section.censored)]
             labels = table.labels(section.column, ["none", *censored, *labelled(self.config.predictions)])
             _note_similar(table, section.column, labels)
             if section.time is None:
@@ -131,6 +132,32 @@ def read_sample(config: Config, folder: Path) -> Sample:
     return sample
 
 
+def read_holdout(fitted: Sample, folder: Path) -> Sample | None:
+    """The same target and columns in another file, less the columns that only the fitting data need."""
+    config, section = fitted.config, fitted.config.holdout
+    if section is None:
+        return None
+    history = config.history
+    if history and section.history:
+        history = structs.replace(history, file=section.history, sheet=None)
+    data = structs.replace(config.data, file=section.file, sheet=section.sheet)
+    own = structs.replace(config, data=data, history=history, subgroups=Subgroups(), horizons=[], bootstrap=Bootstrap())
+    holdout = read_sample(own, folder)
+    if (holdout.table.sha256, holdout.table.sheet) == (fitted.table.sha256, fitted.table.sheet):
+        raise InputError(
+            "The holdout is the fitting data, on which any update looks good. Give independent subjects, or remove "
+            "[holdout] and rely on the cross-validation."
+        )
+    if data.id and (
+        both := set.intersection(*(set(each.table.labels(data.id, fold=False)) for each in (fitted, holdout)))
+    ):
+        message = f"The holdout shares {plural(len(both), 'id')} with the fitting data."
+        holdout.table.note(
+            "shared_ids", f"{message} If they are the same subjects, its scores are too good: remove them."
+        )
+    return holdout
+
+
 def _columns_used(config: Config) -> list[str]:
     """Those that need a value in every row. Known censoring weights do not: the censored have none."""
     data, outcome, censoring = config.data, config.outcome, config.censoring
@@ -155,7 +182,7 @@ def _at_landmark(sample: Sample, path: Path) -> Sample:
     with table.naming_lines():
         absent = ~ids.isin(everyone).to_numpy() & ~unnamed
         refuse_rows(absent, f"The id {ids[absent.argmax()]!r} and the like, in <rows>, are not in the history {path}.")
-    origin, landmark = to_label(config.target.origin), config.target.landmark
+    origin, landmark = config.label(config.target.origin), config.target.landmark
     cohort = pd.Series(history.at_risk(origin, landmark))
     if unpredicted := int((~cohort.isin(ids)).sum()):
         message = f"{history_table.path.name} has {plural(unpredicted, 'more subject')} at risk at the landmark"

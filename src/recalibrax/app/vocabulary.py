@@ -23,6 +23,13 @@ IN_A_CONFIGURATION = {
     "form='intercept'": "`update.form = 'intercept'`",
     "rx.posterior": "[posterior]",
     "rx.cross_validate": "[cross_validation]",
+    "rx.recalibrate with firth=True": "`update.firth = true`",
+    "Use rx.Cox with": "Use a Cox model in [censoring], with",
+    "by `groups` instead": "in groups of predicted risk instead",
+    "method='nuts'": "`posterior.method = 'nuts'`",
+    "`draws`": "`posterior.draws`",
+    "`folds`": "`cross_validation.folds`",
+    "See `prior_sensitivity()`": "Try another `posterior.prior`",
     "rx.KaplanMeier with strata": "`censoring.strata` alone",
     "rx.first_transition(time, event, horizon=...)": "`outcome.time` and `target.horizon`",
     "`observed` is for": "an outcome with no time is for",
@@ -35,12 +42,16 @@ ON_THE_COMMAND_LINE = {
     "`censored=": "`--censored ",
     "`floor=`": "--floor",
     "`floor`": "--floor",
+    "`event=`": "--event",
     "`level`": "--level",
     "`horizon`": "--horizon",
     "; if a category is impossible there, declare it with `structural=`": "",
     "rx.first_transition(time, event, horizon=...)": "--time and --horizon",
     "`data.missing = 'drop'`": "--drop-missing",
-    "new_group=True": "--new-group",
+    "rx.recalibrate with firth=True": "recalibrax run, with `update.firth = true`",
+    "Use rx.Cox with": "Use recalibrax run and a Cox model in [censoring], with",
+    "by `groups` instead": "in groups of predicted risk instead",
+    "form='intercept'": "calibration-in-the-large alone",
     "rx.posterior": "[posterior], with recalibrax run",
 }
 
@@ -72,10 +83,10 @@ class Vocabulary:
             raise (InputError if isinstance(error, InputError) else NotEstimableError)(self(error)) from None
 
 
-def risk_arguments(columns: Mapping[Label, str]) -> dict[str, str | None]:
+def risk_arguments(columns: Mapping[Label, str]) -> dict[str, str]:
     """The names under which the library speaks of prediction columns."""
     only = {"predictions": next(iter(columns.values()))} if len(columns) == 1 else {}
-    return {f"predictions[{label!r}]": column for label, column in columns.items()} | only  # type: ignore[return-value]
+    return {f"predictions[{label!r}]": column for label, column in columns.items()} | only
 
 
 def vocabulary_of(config: Config, phrases: Mapping[str, str] = IN_A_CONFIGURATION) -> Vocabulary:
@@ -90,4 +101,4 @@ def vocabulary_of(config: Config, phrases: Mapping[str, str] = IN_A_CONFIGURATIO
         "KnownWeights": config.censoring.weights,
         "groups": config.posterior.groups if config.posterior else None,
     }
-    return Vocabulary(phrases, columns | risk_arguments(labelled(config.predictions)))
+    return Vocabulary(phrases, {**columns, **risk_arguments(labelled(config.predictions))})

@@ -20,7 +20,7 @@ from recalibrax.host.predictions import Coding
 from recalibrax.host.saved import write_atomically
 from recalibrax.host.target import NONE
 
-_PHRASES = IN_A_CONFIGURATION | {"new_group=True": "--new-group", "pass `floor=`": "fit again with `update.floor`"}
+_PHRASES = IN_A_CONFIGURATION | {"`new_group=True`": "--new-group", "pass `floor=`": "fit again with `update.floor`"}
 
 
 def execute(arguments: Namespace) -> None:

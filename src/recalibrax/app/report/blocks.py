@@ -1,0 +1,61 @@
+"""What a report is made of. The page and the terminal show the same blocks."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from recalibrax.app.report.pictures import Picture
+from recalibrax.host.display import paragraph, text_table
+
+
+class Grid(NamedTuple):
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    caption: str = ""
+    marked: int | None = None  # a row to draw the eye to
+
+
+class Equation(NamedTuple):
+    lines: Sequence[str]
+    caption: str = ""
+
+
+class Items(NamedTuple):
+    """Sentences, each under a short label."""
+
+    pairs: Sequence[tuple[str, str]]
+
+
+class Beside(NamedTuple):
+    """A table next to its picture, under a heading if it has one."""
+
+    blocks: Sequence[Grid | Picture]
+    title: str = ""
+    lead: str = ""
+
+
+Block = str | Grid | Picture | Equation | Items | Beside
+
+
+class Section(NamedTuple):
+    title: str
+    blocks: Sequence[Block]
+    printed: bool = True  # in the terminal too
+
+
+def as_text(blocks: Iterable[Block]) -> str:
+    return "\n\n".join(text for block in blocks if (text := _text(block)))
+
+
+def _text(block: Block) -> str:
+    match block:
+        case str():
+            return paragraph(block)
+        case Grid():
+            return text_table(block.header, block.rows)
+        case Equation():
+            return "\n".join(f"  {line}" for line in block.lines)
+        case Items():
+            return "\n".join(paragraph(f"{label}: {text}", "  ") for label, text in block.pairs)
+        case Beside():
+            return f"{block.title}\n{as_text(block.blocks)}".lstrip("\n")
+    return ""

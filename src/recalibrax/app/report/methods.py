@@ -1,0 +1,133 @@
+"""A methods paragraph for a paper, which states only what this analysis did."""
+
+from collections.abc import Iterator
+
+from recalibrax.app.analysis import Analysis
+from recalibrax.app.config import as_list
+from recalibrax.app.report.words import category, in_a_series
+from recalibrax.host.display import percent
+from recalibrax.host.errors import plural
+from recalibrax.host.inference import FEW_CLUSTERS
+from recalibrax.version import __version__
+
+_FORMS = {
+    "intercept": "an intercept for each outcome and the slopes fixed at 1",
+    "common": "an intercept for each outcome and one common slope",
+    "diagonal": "an intercept and a slope for each outcome",
+    "full": "an intercept for each outcome and a slope for each pair of outcomes",
+}
+_INTERVALS = {"percentile": "percentile", "bca": "BCa"}
+_SCHEMES = {"multinomial": "bootstrap", "poisson": "Poisson bootstrap", "bayesian": "Bayesian bootstrap"}
+
+
+def methods(analysis: Analysis) -> str:
+    parts = (_cohort, _measures, _uncertainty, _update, _performance)
+    return " ".join(
+        [*(sentence for part in parts for sentence in part(analysis)), f"We used recalibrax {__version__}."]
+    )
+
+
+def _sentence(*clauses: tuple[str, object]) -> str:
+    """The clauses whose condition holds."""
+    return "".join(text for text, applies in clauses if applies) + "."
+
+
+def _cohort(analysis: Analysis) -> Iterator[str]:
+    sample, outcome, coding = analysis.sample, analysis.sample.outcome, analysis.coded.coding
+    outcomes, subjects = in_a_series([*map(category, analysis.transitions)]), plural(int(outcome.kept.sum()), "subject")
+    yield f"We assessed predictions of {outcomes} ({outcome.target}) in {subjects}."
+    if sample.left_out:
+        yield f"We left out {in_a_series([f'{rows:,} ({reason})' for reason, rows in sample.left_out])}."
+    if outcome.target.kind == "first_transition" and len(outcome.subjects.status.levels) > 2:
+        yield "For each transition, a competing one counted as a non-event."
+    if outcome.n_unknown:
+        plan = outcome.subjects.censoring
+        yield (
+            f"To allow for the {outcome.n_unknown:,} censored before the horizon, the others were weighted by the "
+            f"inverse of their probability of remaining uncensored ({plan.method}). {plan.assumption}"
+        )
+    if analysis.config.data.sampling_weights:
+        yield "All estimates used the sampling weights."
+    if coding.floor:
+        yield f"Predictions below {coding.floor:g} were raised to it."
+
+
+def _measures(analysis: Analysis) -> Iterator[str]:
+    yield (
+        "We estimated the calibration intercept and slope by logistic regression on the logit of the prediction, "
+        "calibration-in-the-large with the slope fixed at 1, the ratio of observed to expected risk, the Brier score "
+        "and the AUC."
+    )
+    if any(each.smooth is not None for each in analysis.transitions.values()):
+        yield (
+            "Calibration curves used a restricted cubic spline with four knots; intervals for their distances from the "
+            "diagonal (ICI, E50, E90 and Emax) inverted a simulated test, since those distances are biased upward."
+        )
+    outcome = analysis.sample.outcome
+    if analysis.subgroups:
+        yield _sentence(
+            (f"We repeated the assessment by {in_a_series(list(analysis.subgroups))}", True),
+            (", refitting the censoring model in each subgroup", outcome.weighting.censoring is not None),
+        )
+    if analysis.horizons:
+        horizons = [outcome.target.time(other.horizon) for other in analysis.config.horizons]
+        yield f"We also assessed the predictions for {in_a_series(horizons)}."
+
+
+def _uncertainty(analysis: Analysis) -> Iterator[str]:
+    plan, outcome = analysis.config.bootstrap, analysis.sample.outcome
+    refitted = outcome.weighting.censoring is not None
+    clusters = 0 if outcome.clusters is None else len(outcome.clusters.levels)
+    yield _sentence(
+        (f"Standard errors and {percent(analysis.config.level)} intervals came from the infinitesimal jackknife", True),
+        (f" over {clusters:,} clusters", clusters),
+        (", including the estimation of the censoring weights", refitted),
+        ("; with so few clusters, intervals used leave-one-out errors and Student's t", 0 < clusters < FEW_CLUSTERS),
+    )
+    if analysis.bootstraps or analysis.fit_bootstrap:
+        yield _sentence(
+            (f"We also give {_INTERVALS[plan.interval]} intervals", True),
+            (" for the update", not analysis.bootstraps),
+            (f" from {plan.replicates:,} {_SCHEMES[plan.scheme]} replicates", True),
+            (" of whole clusters", clusters),
+            (f" within {' and '.join(as_list(plan.strata))}", plan.strata),
+            (", refitting the censoring model in each", refitted),
+        )
+
+
+def _update(analysis: Analysis) -> Iterator[str]:
+    categories, form, drawn = analysis.coded.coding.categories, analysis.config.update.form, analysis.posterior
+    if len(categories) == 2:
+        model = "logistic recalibration of the intercept" + ("" if form == "intercept" else " and slope")
+    else:
+        model = "multinomial logistic regression on the log-ratios of the predictions to that of "
+        model += f"{category(categories[0])}, with {_FORMS[form]}"
+    if analysis.fit:
+        yield _sentence(
+            (f"We updated the predictions by {model}", True),
+            (", using Firth's penalty", analysis.fit.record.firth),
+            (" and profile intervals", analysis.fit.record.interval_method == "profile"),
+        )
+    if drawn:
+        chains, draws, _ = drawn.record.values.shape
+        yield _sentence(
+            (f"We fitted a Bayesian {'version of this model' if analysis.fit else model}", True),
+            (f", partially pooled over {len(drawn.groups or ())} sites", drawn.groups),
+            (", with the likelihood adjusted for the weights or clusters", set(drawn.record.adjustment) != {"none"}),
+        )
+        yield f"The prior was {drawn.record.prior}. Inference used {chains * draws:,} draws ({drawn.diagnostics})."
+
+
+def _performance(analysis: Analysis) -> Iterator[str]:
+    outcome = analysis.sample.outcome
+    if validation := analysis.cross_validation:
+        yield _sentence(
+            ("We compared the forms of update with no update by log loss and Brier score", True),
+            (f" in {validation.fold.max() + 1}-fold cross-validation", True),
+            (", keeping clusters together", outcome.clusters is not None),
+            (", with the censoring weights of the whole cohort", outcome.n_unknown),
+        )
+    if analysis.by_site:
+        yield "We cross-validated the Bayesian update within sites, and by leaving out each site in turn."
+    if analysis.evaluation:
+        yield f"We scored the update in a holdout of {plural(int(analysis.evaluation.outcome.kept.sum()), 'subject')}."

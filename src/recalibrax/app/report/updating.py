@@ -1,0 +1,234 @@
+"""The sections about the update: its equation, its posterior, and its performance on subjects that it has not seen."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from recalibrax import plots
+from recalibrax.app.analysis import CROSS_VALIDATION, UPDATE, Analysis
+from recalibrax.app.report.blocks import Block, Equation, Grid, Items, Section
+from recalibrax.app.report.pictures import Picture
+from recalibrax.app.report.validation import flow, panel
+from recalibrax.app.report.words import (
+    LOSSES,
+    MEASURES,
+    candidate,
+    capital,
+    category,
+    change,
+    in_a_series,
+    scored_as,
+    with_interval,
+)
+from recalibrax.host.cross_validate import NO_UPDATE, CrossValidation
+from recalibrax.host.design import NAMES, Layout
+from recalibrax.host.display import number, percent, span
+from recalibrax.host.fit import Fit
+from recalibrax.host.posterior.performance import GroupPerformance
+from recalibrax.host.posterior.record import estimate
+from recalibrax.host.posterior.result import Posterior
+
+_HELD_OUT = ("calibration_in_the_large", "slope")
+_MOST_SITES = 60
+_RULES = {
+    "none": "unadjusted",
+    "curvature": "matched to the jackknife covariance",
+    "effective_size": "scaled to the effective sample size",
+}
+
+
+def sections(analysis: Analysis) -> Iterator[Section]:
+    fit, validation = analysis.fit, analysis.cross_validation
+    yield Section(UPDATE, list(_fit(analysis, fit)) if fit else [analysis.failures[UPDATE]])
+    if validation:
+        yield Section(CROSS_VALIDATION, list(_cross_validation(analysis, validation)))
+    if analysis.posterior:
+        yield Section("Posterior", list(_posterior(analysis, analysis.posterior)))
+    if analysis.evaluation:
+        yield Section("Holdout", list(_holdout(analysis)))
+
+
+def equation(layout: Layout, values: np.ndarray) -> Equation:
+    """Fixed zeros are not written."""
+    reference, *destinations = layout.coding.categories
+    shown = layout.basis.any(2) | np.eye(len(destinations), len(destinations) + 1, 1, bool)
+
+    def log_odds(letter: str, label: object) -> str:
+        return f"logit({letter})" if layout.coding.single else f"log({letter}[{label}] / {letter}[{reference}])"
+
+    lines = []
+    for label, row, used in zip(destinations, layout.matrices(values), shown, strict=True):
+        terms = [
+            f"{value:+.4f} {log_odds('p', other)}"
+            for value, other, use in zip(row[1:], destinations, used[1:], strict=True)
+            if use
+        ]
+        lines.append(" ".join([f"{log_odds('q', label)} = {row[0]:.4f}", *(f"{term[0]} {term[1:]}" for term in terms)]))
+    caption = "p is the predicted risk, and q the updated one."
+    caption += "" if layout.coding.single else " Each subject's updated risks sum to 1."
+    caption += f" A prediction is first raised to {layout.coding.floor:g}." if layout.coding.floor else ""
+    caption += (
+        " A structural zero stays 0, and its log-ratio counts as the mean of the others, the reference's 0 included."
+        if layout.coding.structural
+        else ""
+    )
+    return Equation(lines, caption)
+
+
+def _fit(analysis: Analysis, fit: Fit) -> Iterator[Block]:
+    record, layout, bootstrap = fit.record, fit.record.layout, analysis.fit_bootstrap
+    count = len(fit.destinations)
+    how = "Firth's penalised likelihood" if record.firth else "maximum likelihood"
+    yield f"{capital(candidate(scored_as(fit.form, count), count))}, fitted by {how}. {record.verdict()}"
+    if analysis.posterior:
+        yield "This fit is for comparison. The update that is saved is the posterior, below."
+    yield equation(layout, record.values)
+    columns = {
+        "Coefficient": layout.names,
+        "Estimate": [*map(number, record.values)],
+        "Ideal": [f"{value:g}" for value in layout.ideal],
+        "Standard error": [*map(number, record.uncertainty.se)],
+        f"{percent(fit.level)} interval": [*map(span, *record.bounds)],
+    }
+    if bootstrap:
+        ends = np.zeros((2, len(layout.names)))
+        for name in NAMES:  # back from the arranged intercepts and slopes to the free parameters
+            position = (
+                np.ravel(layout.arrange(name, np.arange(1.0, len(layout.names) + 1), spread=True)).astype(int) - 1
+            )
+            ends[:, position[position >= 0]] = np.reshape(analysis.interval(bootstrap, name), (2, -1))[:, position >= 0]
+        columns["Bootstrap"] = [*map(span, *ends)]
+    test = fit.lr_test or fit.wald_test
+    yield _grid(columns, f"Test of ideal calibration: {test}." if test else "")
+    if count > 1:
+        kept = {label: risks[analysis.sample.outcome.kept] for label, risks in analysis.sample.risks.items()}
+        caption = "What the update does to each prediction. This shows its effect, and not its performance."
+        yield Picture(lambda axs: plots.scatter(fit, kept, ax=axs[0]), caption, (3.9, 3.9))
+
+
+def _grid(columns: dict[str, Sequence[str]], caption: str) -> Grid:
+    return Grid(list(columns), list(zip(*columns.values(), strict=True)), caption)
+
+
+def _cross_validation(analysis: Analysis, validation: CrossValidation) -> Iterator[Block]:
+    count, level = len(analysis.coded.coding.categories) - 1, percent(analysis.config.level)
+    names = list(validation.held_out)
+    yield (
+        f"Each update was fitted to all but one of {validation.fold.max() + 1} folds and scored on that one. Lower is "
+        f"better. The {level} intervals are approximate."
+    )
+    rows = [[capital(candidate(name, count))] for name in names]
+    for name, row in zip(names, rows, strict=True):
+        for loss in LOSSES:
+            row += [
+                f"{validation.losses.of(name, loss).value:.4f}",
+                "" if name == NO_UPDATE else change(validation.difference(name, loss=loss)),
+            ]
+    caption = "The recommendation is marked: the simplest update whose log loss these data cannot tell from the best."
+    if validation.separate_sums:
+        caption += f" Before renormalising, the separate fits summed to {span(*validation.separate_sums[:2])}."
+    yield Grid(
+        ["Update", "Log loss", "Change", "Brier score", "Change"], rows, caption, names.index(validation.recommended)
+    )
+    shown = dict.fromkeys(
+        [NO_UPDATE, validation.recommended, scored_as(analysis.config.update.form, count), "posterior"]
+    )
+    rows = [
+        [
+            f"{category(label)}: {candidate(name, count)}",
+            *(with_interval(validation.calibration[name][label][key]) for key in _HELD_OUT),
+        ]
+        for label in analysis.transitions
+        for name in shown
+        if name in names
+    ]
+    caption = (
+        "Pooled over the folds. An update's held-out predictions are nearly right on average by construction; only "
+        "independent data can test that."
+    )
+    yield Grid(["Held-out calibration", *(MEASURES[key][0] for key in _HELD_OUT)], rows, caption)
+
+
+def _posterior(analysis: Analysis, drawn: Posterior) -> Iterator[Block]:
+    record, layout = drawn.record, drawn.record.layout
+    mean, spread, *ends = estimate(record.values, drawn.level)
+    share, rules = record.pull.share, in_a_series([_RULES[rule] for rule in sorted(set(record.adjustment))])
+    pull = "" if share is None else f" It shrank the update by {share:.0%}."
+    yield Items(
+        [
+            ("Prior", f"{capital(record.prior)}.{pull} Shrinkage flatters a model, so judge it by Calibration, above."),
+            ("Likelihood", f"{capital(rules)}{', depending on the site' * (len(set(record.adjustment)) > 1)}."),
+            ("Inference", f"{capital(str(record.diagnostics))}."),
+        ]
+    )
+    lines, caption = equation(layout, mean)
+    which = "These are the average site's" if drawn.groups else "These are"
+    yield Equation(lines, f"{caption} {which} posterior means; the saved update averages q over the draws instead.")
+    columns = {
+        "Coefficient": layout.names,
+        "Mean": [*map(number, mean)],
+        "Ideal": [f"{value:g}" for value in layout.ideal],
+        "SD": [*map(number, spread)],
+        f"{percent(drawn.level)} credible interval": [*map(span, *ends)],
+        "Chance below ideal": [f"{share:.3f}" for share in (record.values < layout.ideal).mean((0, 1))],
+    }
+    if record.groups is not None:
+        columns["SD between sites"] = [*map(number, record.groups.spread.mean((0, 1)))]
+    yield _grid(columns, "")
+    if drawn.groups and len(drawn.groups) <= _MOST_SITES:
+        for own in np.flatnonzero(layout.basis.any(2)[:, 0]):
+            places = dict.fromkeys(layout.basis[own, [0, own + 1]].argmax(1))
+            names = [layout.names[place] for place in places if layout.form != "intercept" or place == own]
+            size = (4.7, 1.1 + 0.21 * (len(drawn.groups) + 2))
+            yield Picture(partial(_forests, drawn, names), "Each site's update, partially pooled.", size, len(names))
+    if analysis.by_site:
+        yield _by_site(analysis.by_site)
+
+
+def _forests(drawn: Posterior, names: list[str], axs: Sequence[Axes]) -> None:
+    for name, ax in zip(names, axs, strict=True):
+        plots.forest(drawn, name, ax=ax)
+
+
+def _by_site(scores: GroupPerformance) -> Grid:
+    titles = {"no_update": "No update", "within_site": "Updated, within a site", "new_site": "Updated, at a new site"}
+    rows = [
+        [
+            title,
+            f"{scores.log_loss[key]:.4f}",
+            change(scores.change[key]) if key in scores.change else "",
+            f"{scores.brier[key]:.4f}",
+        ]
+        for key, title in titles.items()
+    ]
+    caption = (
+        f"Within a site: {scores.folds} folds in each. At a new site: each was left out in turn. "
+        f"The {percent(scores.level)} intervals are approximate."
+    )
+    return Grid(["Held-out performance", "Log loss", "Change", "Brier score"], rows, caption)
+
+
+def _holdout(analysis: Analysis) -> Iterator[Block]:
+    evaluation, holdout = analysis.evaluation, analysis.holdout
+    assert evaluation is not None
+    assert holdout is not None
+    yield f"The saved update, on subjects that it was not fitted to. {evaluation.verdict()}"
+    yield flow(holdout)
+    losses = {title: getattr(evaluation, loss) for loss, title in LOSSES.items()}
+    rows = [
+        [title, with_interval(each["before"]), with_interval(each["after"]), change(each["change"])]
+        for title, each in losses.items()
+    ]
+    rows += [
+        [
+            f"{MEASURES[key][0]}: {category(label)}",
+            *(with_interval(stage[label][key]) for stage in (evaluation.before, evaluation.after)),
+            "",
+        ]
+        for label in analysis.transitions
+        for key in ("slope", "observed_expected", "ici")
+    ]
+    yield Grid(["", "Before", "After", "Change"], rows, f"Estimates with {percent(analysis.config.level)} intervals.")
+    yield Picture(partial(panel, evaluation), "Calibration in the holdout.", (3.5, 3.9), len(evaluation.before))

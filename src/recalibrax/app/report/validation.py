@@ -1,0 +1,141 @@
+"""The sections about the predictions as they came: the cohort, each transition, subgroups and horizons."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+
+from matplotlib.axes import Axes
+
+from recalibrax import plots
+from recalibrax.app.analysis import Analysis
+from recalibrax.app.report.blocks import Beside, Block, Grid, Section
+from recalibrax.app.report.pictures import Picture
+from recalibrax.app.report.words import MEASURES, category, risk_of, with_interval
+from recalibrax.app.sample import Sample
+from recalibrax.host.assessment.result import Assessment
+from recalibrax.host.columns import Label
+from recalibrax.host.compare import Comparison
+from recalibrax.host.display import number, p_value, percent, span
+
+_COMPARED = ("observed_expected", "slope", "auc")
+_MOST_PANELS = 12
+
+
+def cohort(analysis: Analysis) -> Section:
+    sample, outcome = analysis.sample, analysis.sample.outcome
+    plan, rows = outcome.subjects.censoring, []
+    for label, each in analysis.transitions.items():
+        found = each.laid_out.cohort
+        low, high = found.predicted_range[:, 1]
+        rows.append(
+            [
+                category(label),
+                f"{found.counts[1]:,}",
+                f"{found.observed[1]:.1%}",
+                f"{found.mean_predicted[1]:.1%}",
+                f"{low:.1%} to {high:.1%}",
+            ]
+        )
+    weighted = (
+        ""
+        if outcome.is_plain
+        else "The observed risk is weighted, so it is not the share of the events among the subjects."
+    )
+    censoring = f"Censoring: {plan.method}. {plan.assumption}" if plan.assumption else "Every outcome is known."
+    if outcome.max_weight > 1 + 1e-9:
+        censoring += f" The largest weight is {outcome.max_weight:.2f},"
+        censoring += f" and the effective sample size is {outcome.effective_n:,.0f}."
+    caption = "Subjects of known status stand in for the censored. No weight is capped."
+    weights = Picture(lambda axs: plots.weights(outcome, ax=axs[0]).set_title(""), caption, (3.9, 2.1))
+    events = Grid(["Outcome", "Events", "Observed risk", "Mean predicted", "Range predicted"], rows, weighted)
+    counts = Beside([flow(sample), weights]) if outcome.n_unknown else flow(sample)
+    return Section("Cohort", [f"The predictions are for the {outcome.target}.", counts, events, censoring])
+
+
+def flow(sample: Sample) -> Grid:
+    outcome = sample.outcome
+    clusters = "" if outcome.clusters is None else f", in {len(outcome.clusters.levels):,} clusters"
+    steps = [(f"Rows in {sample.table.path.name}", sample.rows_read)]
+    steps += [(f"Left out: {reason}", rows) for reason, rows in sample.left_out]
+    steps += [(f"Analysed{clusters}", int(outcome.kept.sum()))]
+    analysed = len(steps) - 1
+    steps += [("Censored before the horizon, so of unknown status", outcome.n_unknown)] * bool(outcome.n_unknown)
+    steps += [(f"Known: {category(label)}", count) for label, count in outcome.counts.items()]
+    return Grid(["Flow of subjects", "Number"], [[step, f"{count:,}"] for step, count in steps], marked=analysed)
+
+
+def transitions(analysis: Analysis) -> Section:
+    guide = (
+        "A slope below 1 means that the predictions are too extreme, and above 1 too compressed. Observed / expected "
+        "above 1 means that they are too low on average. The distances are between the smooth curve and the diagonal."
+    )
+    assessments = list(analysis.transitions.values())
+
+    def decision_curves(axs: Sequence[Axes]) -> None:
+        for ax, each in zip(axs, assessments, strict=True):
+            plots.decision_curve(each, ax=ax)
+
+    caption = "Net benefit of acting on those whose predicted risk reaches a threshold, before any update."
+    benefit = Picture(decision_curves, caption, (4.8, 3.0), len(assessments))
+    return Section("Calibration", [guide, *(_transition(analysis, each) for each in assessments), benefit])
+
+
+def _transition(analysis: Analysis, assessment: Assessment) -> Beside:
+    bootstrap, level = analysis.bootstraps.get(assessment.event), percent(assessment.level)
+    header, rows = ["Measure", "Estimate", "Ideal", f"{level} interval", *["Bootstrap"] * bool(bootstrap)], []
+    for name, (title, ideal) in MEASURES.items():
+        value, _, *ends = assessment[name]
+        rows.append([title, number(value), ideal, span(*ends)])
+        if bootstrap:
+            rows[-1].append(span(*analysis.interval(bootstrap, name)) if name in bootstrap.draws else "")
+    tests = {
+        "intercept and slope are ideal": assessment.test,
+        "curve is a straight line in the log odds": assessment.curvature_test,
+    }
+    caption = " ".join(f"Test that the {what}: {p_value(test.p_value)}." for what, test in tests.items() if test)
+    picture = Picture(lambda axs: plots.calibration(assessment, ax=axs[0]), "The histogram shows the predicted risks.")
+    return Beside([Grid(header, rows, caption), picture], risk_of(assessment), assessment.verdict())
+
+
+def comparisons(analysis: Analysis) -> Iterator[Section]:
+    blocks = [block for column, each in analysis.subgroups.items() for block in _compared(column, each)]
+    if blocks:
+        yield Section("Subgroups", ["Before any update. Censoring is estimated within each subgroup.", *blocks])
+    if analysis.horizons:
+        unit = analysis.config.target.time_unit
+        lead = "Before any update. The differences are paired, since the subjects are the same."
+        yield Section("Horizons", [lead, *_compared(f"horizon ({unit})" if unit else "horizon", analysis.horizons)])
+
+
+def _compared(by: str, comparisons: Mapping[Label, Comparison]) -> Iterator[Block]:
+    for label, comparison in comparisons.items():
+        first, *others = comparison
+        rows = [
+            [
+                str(name),
+                f"{each.laid_out.cohort.n:,}",
+                f"{each.laid_out.cohort.counts[1]:,}",
+                *(with_interval(each[key]) for key in _COMPARED),
+            ]
+            for name, each in comparison.items()
+        ]
+        for name in others:
+            difference = comparison.difference(name)
+            rows.append([f"{name} minus {first}", "", "", *(with_interval(difference[key]) for key in _COMPARED)])
+        header = [
+            f"{risk_of(comparison[first])}, by {by}",
+            "Subjects",
+            "Events",
+            *(MEASURES[key][0] for key in _COMPARED),
+        ]
+        yield Grid(
+            header,
+            rows,
+            f"Estimates with {percent(comparison.level)} intervals, not adjusted for the number of comparisons.",
+        )
+        if len(comparison) <= _MOST_PANELS:
+            caption = f"Calibration for {category(label)}, by {by}."
+            yield Picture(partial(panel, comparison), caption, (3.3, 3.7), len(comparison))
+
+
+def panel(result: object, axs: Sequence[Axes]) -> None:
+    plots.panel(result, axs=axs, groups=5)  # type: ignore[arg-type]

@@ -1,0 +1,65 @@
+"""The report's names for things, and its way of writing numbers."""
+
+from recalibrax.host.assessment.result import Assessment
+from recalibrax.host.columns import Label
+from recalibrax.host.display import number, span
+from recalibrax.host.inference import Estimate
+from recalibrax.host.target import NONE
+
+MEASURES = {  # the name, and the ideal value if there is one
+    "slope": ("Calibration slope", "1"),
+    "intercept": ("Intercept, with that slope", "0"),
+    "calibration_in_the_large": ("Calibration-in-the-large", "0"),
+    "observed_expected": ("Observed / expected", "1"),
+    "ici": ("Mean distance (ICI)", "0"),
+    "e50": ("Median distance (E50)", "0"),
+    "e90": ("90th percentile (E90)", "0"),
+    "emax": ("Largest distance (Emax)", "0"),
+    "auc": ("AUC", ""),
+    "brier": ("Brier score", ""),
+    "ipa": ("Scaled Brier score (IPA)", ""),
+}
+LOSSES = {"log_loss": "Log loss", "brier": "Brier score"}
+
+
+def category(label: Label) -> str:
+    """A bare 1 or True would not read as the name of an outcome."""
+    return "no transition" if label == NONE else label if isinstance(label, str) else f"outcome {label}"
+
+
+def risk_of(assessment: Assessment) -> str:
+    """Staying well is not a risk."""
+    return f"{'Chance' if assessment.target.kind == 'state_occupied' else 'Risk'} of {category(assessment.event)}"
+
+
+def candidate(name: str, destinations: int) -> str:
+    """A form of update, or another entry in the cross-validation."""
+    if name == "full" and destinations == 1:
+        return "intercept and slope"
+    return {
+        "none": "no update",
+        "intercept": "intercepts only" if destinations > 1 else "intercept only",
+        "separate": "separate fits, renormalised",
+        "posterior": "posterior",
+    }.get(name, f"{name} form")
+
+
+def scored_as(form: str, destinations: int) -> str:
+    """With one destination, the three forms that have a slope are one model."""
+    return "full" if destinations == 1 and form != "intercept" else form
+
+
+def with_interval(estimate: Estimate) -> str:
+    return f"{number(estimate.value)} ({span(estimate.lower, estimate.upper)})".replace("n/a (n/a)", "n/a")
+
+
+def change(estimate: Estimate) -> str:
+    return f"{estimate.value:+.4f} ({estimate.lower:+.4f} to {estimate.upper:+.4f})".replace("+nan", "n/a")
+
+
+def capital(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
+def in_a_series(items: list[str]) -> str:
+    return items[0] if len(items) == 1 else f"{', '.join(items[:-1])} and {items[-1]}"

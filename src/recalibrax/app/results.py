@@ -1,0 +1,201 @@
+"""results.json: an analysis as plain data. docs/cli.md describes its keys."""
+
+import platform
+from collections.abc import Mapping
+from importlib import metadata
+from typing import Any
+
+from recalibrax.app.analysis import Analysis
+from recalibrax.app.sample import Sample
+from recalibrax.host.assessment.bootstrap import AssessmentBootstrap
+from recalibrax.host.assessment.result import Assessment
+from recalibrax.host.bootstrap.result import FitBootstrap
+from recalibrax.host.columns import Label
+from recalibrax.host.compare import Comparison
+from recalibrax.host.cross_validate import CrossValidation
+from recalibrax.host.design import NAMES
+from recalibrax.host.evaluate import Evaluation
+from recalibrax.host.fit import Fit
+from recalibrax.host.inference import Estimate
+from recalibrax.host.losses import LOSSES
+from recalibrax.host.posterior.result import Posterior
+from recalibrax.version import __version__
+
+FORMAT, FORMAT_VERSION = "recalibrax-results", 1
+Plain = dict[str, Any]
+
+
+def results(analysis: Analysis) -> Plain:
+    fit, drawn, validation, evaluation = (
+        analysis.fit,
+        analysis.posterior,
+        analysis.cross_validation,
+        analysis.evaluation,
+    )
+    return plain(
+        {
+            "format": FORMAT,
+            "format_version": FORMAT_VERSION,
+            "target": analysis.sample.outcome.target,
+            "level": analysis.config.level,
+            "seed": analysis.config.seed,
+            "cohort": _cohort(analysis.sample),
+            "transitions": {label: _transition(analysis, each) for label, each in analysis.transitions.items()},
+            "update": fit and _update(analysis, fit),
+            "cross_validation": validation and _cross_validation(validation),
+            "posterior": drawn and _posterior(analysis, drawn),
+            "holdout": analysis.holdout and evaluation and _holdout(analysis.holdout, evaluation),
+            "subgroups": {column: _comparisons(each) for column, each in analysis.subgroups.items()},
+            "horizons": _comparisons(analysis.horizons),
+            "notes": [{"part": part, "code": note.code, "message": note.message} for part, note in analysis.notes()],
+            "inputs": checksums(analysis),
+            "versions": versions(analysis),
+            "configuration": analysis.config,
+        }
+    )
+
+
+def plain(value: Any) -> Any:
+    """Estimates as objects with named parts, and labels as keys of text."""
+    if isinstance(value, Estimate):
+        return value._asdict()
+    return {str(key): plain(inner) for key, inner in value.items()} if isinstance(value, Mapping) else value
+
+
+def checksums(analysis: Analysis) -> list[dict[str, str]]:
+    files = dict.fromkeys((table.path.name, table.sha256) for sample in analysis.samples for table in sample.tables)
+    return [{"file": name, "sha256": digest} for name, digest in files]
+
+
+def versions(analysis: Analysis) -> dict[str, str]:
+    packages = ["jax", "jaxlib", "numpy", "scipy", *(["numpyro"] if analysis.posterior else [])]
+    return {"recalibrax": __version__, "python": platform.python_version()} | {
+        name: metadata.version(name) for name in packages
+    }
+
+
+def _cohort(sample: Sample) -> Plain:
+    outcome, plan = sample.outcome, sample.outcome.subjects.censoring
+    return {
+        "rows_read": sample.rows_read,
+        "left_out": dict(sample.left_out),
+        "subjects": int(outcome.kept.sum()),
+        "unknown": outcome.n_unknown,
+        "counts": outcome.counts,
+        "clusters": None if outcome.clusters is None else len(outcome.clusters.levels),
+        "censoring": plan.method,
+        "assumption": plan.assumption,
+        "max_weight": outcome.max_weight,
+        "effective_n": outcome.effective_n,
+    }
+
+
+def _bootstrap(analysis: Analysis, bootstrap: AssessmentBootstrap | FitBootstrap | None) -> Plain | None:
+    if bootstrap is None:
+        return None
+    return {
+        "replicates": bootstrap.replicates,
+        "scheme": bootstrap.scheme,
+        "method": analysis.config.bootstrap.interval,
+        "failures": bootstrap.failures,
+        "intervals": {
+            name: dict(zip(("lower", "upper"), analysis.interval(bootstrap, name), strict=True))
+            for name in bootstrap.draws
+        },
+    }
+
+
+def _transition(analysis: Analysis, assessment: Assessment) -> Plain:
+    cohort, groups = assessment.laid_out.cohort, assessment.groups()
+    return {
+        "verdict": assessment.verdict(),
+        "events": cohort.counts[1],
+        "observed": cohort.observed[1],
+        "mean_predicted": cohort.mean_predicted[1],
+        "measures": assessment,
+        "test": assessment.test,
+        "curvature_test": assessment.curvature_test,
+        "bootstrap": _bootstrap(analysis, analysis.bootstraps.get(assessment.event)),
+        "groups": {
+            "subjects": groups.subjects,
+            "predicted": groups.predicted,
+            "observed": groups.observed,
+            "curve": assessment.curve(groups.predicted),
+        },
+    }
+
+
+def _coefficients(model: Fit | Posterior) -> Plain:
+    return {"form": model.form, "reference": model.reference, "destinations": model.destinations} | {
+        name: model[name] for name in NAMES
+    }
+
+
+def _update(analysis: Analysis, fit: Fit) -> Plain:
+    return _coefficients(fit) | {
+        "verdict": fit.record.verdict(),
+        "parameters": fit.parameters,
+        "covariance": fit.covariance,
+        "wald_test": fit.wald_test,
+        "lr_test": fit.lr_test,
+        "bootstrap": _bootstrap(analysis, analysis.fit_bootstrap),
+    }
+
+
+def _cross_validation(validation: CrossValidation) -> Plain:
+    candidates = {
+        name: {loss: validation.losses.of(name, loss) for loss in LOSSES}
+        | {f"{loss}_change": validation.difference(name, loss=loss) for loss in LOSSES}
+        | {"calibration": calibration}
+        for name, calibration in validation.calibration.items()
+    }
+    return {
+        "recommended": validation.recommended,
+        "best": validation.best,
+        "folds": validation.fold.max() + 1,
+        "candidates": candidates,
+        "failed": validation.failed,
+        "separate_sums": validation.separate_sums,
+    }
+
+
+def _posterior(analysis: Analysis, drawn: Posterior) -> Plain:
+    record, scores = drawn.record, analysis.by_site
+    found = _coefficients(drawn) | {
+        "probability_slope_below_1": None if drawn.form == "intercept" else drawn.probability_slope_below(),
+        "prior": record.prior,
+        "pull": record.pull,
+        "adjustment": record.adjustment,
+        "diagnostics": record.diagnostics,
+        "groups": drawn.groups,
+    }
+    if drawn.groups:
+        found |= {
+            part: {name: getattr(drawn, part)(name) for name in NAMES} for part in ("by_group", "new_group", "spread")
+        }
+        found["performance"] = scores and {
+            "log_loss": scores.log_loss,
+            "brier": scores.brier,
+            "log_loss_change": scores.change,
+        }
+    return found
+
+
+def _holdout(holdout: Sample, evaluation: Evaluation) -> Plain:
+    parts = {name: getattr(evaluation, name) for name in (*LOSSES, "before", "after")}
+    return {"verdict": evaluation.verdict(), "cohort": _cohort(holdout), **parts}
+
+
+def _comparisons(comparisons: Mapping[Label, Comparison]) -> dict[Label, Any]:
+    return {
+        label: {
+            name: {
+                "subjects": each.laid_out.cohort.n,
+                "events": each.laid_out.cohort.counts[1],
+                "measures": each,
+                "minus_first": comparison.difference(name) if index else None,
+            }
+            for index, (name, each) in enumerate(comparison.items())
+        }
+        for label, comparison in comparisons.items()
+    }
