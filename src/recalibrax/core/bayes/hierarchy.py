@@ -135,7 +135,7 @@ class Mode(NamedTuple):
 
 
 def find_mode(likelihood: GroupedLikelihood, roots: Roots, overall: Array, theta: Array) -> Mode:
-    """Damped Newton's method given the scales. Each step is to the conditional mean, which uses the groups' structure."""
+    """Damped Newton's method given the scales. Each step is towards the conditional mean."""
     eps, rows = float(jnp.finfo(theta.dtype).eps), 1 if roots.between is None else 1 + len(theta)
 
     def log_prior(overall: Array, theta: Array) -> Array:

@@ -15,7 +15,7 @@ from recalibrax.host.outcome import Outcome
 from recalibrax.host.posterior.priors import components
 from recalibrax.host.predictions import Predictions
 from recalibrax.host.recalibrate import fit_coded
-from recalibrax.host.runtime import put
+from recalibrax.host.runtime import in_float64, put
 
 CLUSTERS_PER_PARAMETER = 10
 
@@ -33,6 +33,7 @@ class Adjustment(NamedTuple):
     stretch: np.ndarray
 
 
+@in_float64()
 def adjust(coded: Predictions, outcome: Outcome, design: Design, layout: Layout, members: np.ndarray) -> Adjustment:
     """The adjustment for the subjects that the mask `members` picks."""
     count, weights = len(layout.ideal), outcome.total_weights[members & outcome.kept]

@@ -1,6 +1,6 @@
 """Predictive checks, and sensitivity to the prior."""
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 
 import numpy as np
 
@@ -12,13 +12,14 @@ from recalibrax.host.limits import MAX_SEED
 from recalibrax.host.posterior import scales
 from recalibrax.host.posterior.data import PosteriorData
 from recalibrax.host.posterior.priors import NumPyro
-from recalibrax.host.posterior.record import PosteriorRecord
+from recalibrax.host.posterior.record import PosteriorRecord, estimate
 from recalibrax.host.runtime import in_float64
 
 REPLICATES = 500
 SENSITIVE = 0.05  # ArviZ's threshold for power-scaling sensitivity
 _SURPRISING = 0.05  # for the smallest tail probability times the number of cells
 _ROWS_AT_ONCE = 1024
+_FACTOR = 3
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -51,7 +52,8 @@ class PredictiveCheck(Readable):
         remedy = (
             "Widen the prior." if self.kind == "prior" else "Try a richer form, and look at the curve from rx.assess."
         )
-        message = f"The {self.kind} rarely gives what was observed for {listing(np.array(self.categories, object)[misfit])}. {remedy}"
+        labels = listing(np.array(self.categories, object)[misfit])
+        message = f"The {self.kind} rarely gives what was observed for {labels}. {remedy}"
         return (Note("predictive_misfit", message),) if misfit.any() else ()
 
     def summary(self) -> str:
@@ -117,16 +119,22 @@ def predictive_check(record: PosteriorRecord, data: PosteriorData, kind: str, bi
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Sensitivity(Readable):
-    """Power-scaling sensitivities of the free parameters; above 0.05 counts as sensitive."""
+    """For each free parameter: ArviZ's power-scaling sensitivities, and its mean under other widths of the prior."""
 
     parameters: tuple[str, ...]
     prior: np.ndarray
     likelihood: np.ndarray
+    mean: np.ndarray
+    sd: np.ndarray
+    tighter: np.ndarray  # the mean when every scale of the prior is divided by 3; NaN for a NumPyro prior
+    wider: np.ndarray  # and when it is multiplied by 3
 
     @property
     def notes(self) -> tuple[Note, ...]:
         names, sensitive = np.array(self.parameters, object), self.prior > SENSITIVE
         conflict, weak = sensitive & (self.likelihood > SENSITIVE), sensitive & (self.likelihood <= SENSITIVE)
+        moved = np.maximum(np.abs(self.tighter - self.mean), np.abs(self.wider - self.mean)) > self.sd / 2
+        conflict |= moved & ~weak
         notes = [
             Note(
                 "prior_matters",
@@ -137,9 +145,11 @@ class Sensitivity(Readable):
         return tuple(note for note, flagged in zip(notes, (conflict, weak), strict=True) if flagged.any())
 
     def summary(self) -> str:
-        rows = zip(self.parameters, map(number, self.prior), map(number, self.likelihood), strict=True)
-        title = f"Sensitivity to the strength of the prior and of the likelihood (above {SENSITIVE} matters)"
-        return "\n".join([title, text_table(["", "prior", "likelihood"], rows), *note_lines(self.notes)])
+        columns = self.prior, self.likelihood, self.tighter, self.mean, self.wider
+        rows = zip(self.parameters, *(map(number, column) for column in columns), strict=True)
+        header = ["", "to prior", "to likelihood", f"prior / {_FACTOR}", "as fitted", f"prior * {_FACTOR}"]
+        title = f"Power-scaling sensitivity (above {SENSITIVE} matters), and posterior means under other prior scales"
+        return "\n".join([title, text_table(header, rows), *note_lines(self.notes)])
 
 
 def sensitivity(record: PosteriorRecord, data: PosteriorData) -> Sensitivity:
@@ -155,4 +165,20 @@ def sensitivity(record: PosteriorRecord, data: PosteriorData) -> Sensitivity:
         sample_dims=["chain", "draw"],
     )
     found = (arviz_stats.psense(tree, group=group, sample_dims=["chain", "draw"]) for group in ("prior", "likelihood"))
-    return Sensitivity(record.layout.names, *(part["values"].to_numpy() for part in found))
+    to_prior, to_likelihood = (part["values"].to_numpy() for part in found)
+    mean, sd, *_ = estimate(record.values, record.level)
+    tighter, wider = (_mean_when_scaled(record, data, factor) for factor in (1 / _FACTOR, _FACTOR))
+    return Sensitivity(record.layout.names, to_prior, to_likelihood, mean, sd, tighter, wider)
+
+
+def _mean_when_scaled(record: PosteriorRecord, data: PosteriorData, factor: float) -> np.ndarray:
+    """Power-scaling hardly moves the adaptive prior, which is nearly flat in its log scales, so refit as well."""
+    from recalibrax.host.posterior.fit import sample_coded
+
+    if isinstance(data.prior, NumPyro):
+        return np.full(len(record.layout.ideal), np.nan)
+    prior = type(data.prior)(*np.clip(np.multiply(astuple(data.prior), factor), 2e-10, 9e4))
+    refit = sample_coded(
+        data.coded, data.outcome, data.groups, form=record.form, prior=prior, method="laplace", seed=0, draws=512
+    )
+    return refit.record.values.mean((0, 1))

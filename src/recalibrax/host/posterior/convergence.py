@@ -36,11 +36,12 @@ class Diagnostics:
     def __str__(self) -> str:
         if self.method == "nuts":
             rhat = "" if self.rhat is None else f"largest R-hat {self.rhat:.3f}, "
-            return f"NUTS; {rhat}smallest effective sample size {self.ess:,.0f}, {plural(self.divergences or 0, 'divergence')}"
-        name = "Laplace" if self.method == "laplace" else "variational"
+            divergences = plural(self.divergences or 0, "divergence")
+            return f"NUTS; {rhat}smallest effective sample size {self.ess:,.0f}, {divergences}"
+        name = "a Laplace approximation" if self.method == "laplace" else "variational inference"
         if not self.trusted:
-            return f"{name} approximation, uncorrected; Pareto k {self.pareto_k:.2f}"
-        return f"{name} approximation with importance resampling; Pareto k {self.pareto_k:.2f}, effective sample size {self.ess:,.0f}"
+            return f"{name}, uncorrected; Pareto k {self.pareto_k:.2f}"
+        return f"{name}, importance resampled; Pareto k {self.pareto_k:.2f}, effective sample size {self.ess:,.0f}"
 
     def notes(self) -> list[Note]:
         notes = []
@@ -49,14 +50,12 @@ class Diagnostics:
             if self.method == "nuts":
                 notes.append(Note("laplace_replaced", f"The Laplace approximation {failed}, so NUTS made the draws."))
             else:
-                message = (
-                    f"The approximation {failed}, so its intervals may be too narrow. Confirm them with method='nuts'."
-                )
+                message = f"The approximation {failed}, so its intervals are rough. Confirm them with method='nuts'."
                 return [Note("pareto_k", message)]
         if self.divergences:
             message = (
-                f"{plural(self.divergences, 'transition')} diverged even with very small steps, so the draws may miss part "
-                "of the posterior. Use a simpler form or a tighter prior."
+                f"{plural(self.divergences, 'transition')} diverged even with very small steps, so the draws may miss "
+                "part of the posterior. Use a simpler form or a tighter prior."
             )
             notes.append(Note("divergences", message))
         if self.rhat is not None and self.rhat > MAX_RHAT:
@@ -66,8 +65,8 @@ class Diagnostics:
             notes.append(Note("rhat", message))
         if (fewest := min(self.ess, self.tail_ess or np.inf)) < MIN_ESS:
             message = (
-                f"The smallest effective sample size is {fewest:,.0f}, below {MIN_ESS}, so the ends of the intervals are "
-                "imprecise. Ask for more `draws`."
+                f"The smallest effective sample size is {fewest:,.0f}, below {MIN_ESS}, so the ends of the intervals "
+                "are imprecise. Ask for more `draws`."
             )
             notes.append(Note("low_ess", message))
         return notes

@@ -223,7 +223,8 @@ def _check_request(layout: Layout, outcome: Outcome, groups: Factor | None, prio
     count, sites = len(layout.ideal), 0 if groups is None else len(groups.levels)
     if count > MAX_PARAMETERS:
         raise InputError(
-            f"A posterior is limited to {MAX_PARAMETERS} parameters, and this model has {count:,}. Use form='diagonal', or merge categories."
+            f"A posterior is limited to {MAX_PARAMETERS} parameters, and this model has {count:,}. "
+            "Use form='diagonal', or merge categories."
         )
     if sites and isinstance(prior, NumPyro):
         raise InputError(
@@ -254,6 +255,9 @@ def _notes(layout: Layout, cohort: Cohort, values: np.ndarray, exists: bool, gro
         )
         notes.append(Note("prior_dominates", message))
     if groups is not None and len(groups.levels) < _FEW_GROUPS:
-        message = f"With {len(groups.levels)} groups, the spread between them and the prediction for a new one rest largely on the prior."
+        message = (
+            f"With {len(groups.levels)} groups, the spread between them and the prediction for a new one "
+            "rest largely on the prior."
+        )
         notes.append(Note("few_groups", message))
     return notes

@@ -39,8 +39,8 @@ class GroupPerformance(Readable):
             for where, change in zip(("within a site", "at a new site"), self.change.values(), strict=True)
         ]
         method = (
-            f"Within a site: {self.folds}-fold cross-validation inside every site. At a new site: each site is left out "
-            f"of the fit in turn. The {percent(self.level)} intervals are approximate."
+            f"Within a site: {self.folds}-fold cross-validation inside every site. At a new site: each site is left "
+            f"out of the fit in turn. The {percent(self.level)} intervals are approximate."
         )
         table = text_table(["group", "no update", "within a site", "at a new site"], rows)
         return "\n".join(["Held-out log loss (lower is better)", table, *changes, paragraph(method)])

@@ -59,7 +59,7 @@ def interpolation_error(reach: np.ndarray) -> np.ndarray:
 def likelihoods(
     design: Design, outcome: Outcome, members: Sequence[np.ndarray], adjustments: Sequence[Adjustment]
 ) -> Iterator[Summed]:
-    """The same likelihood on ever more nodes, and last on the rows. Use the first that `is_exact` where it is needed."""
+    """The same likelihood on ever more nodes, and last on the rows. Use the first that `is_exact`."""
     model, category = jax.device_get((design.model, design.category))
     count = len(model.offset)
     possible = np.ones((count, outcome.size), bool) if model.possible is None else model.possible

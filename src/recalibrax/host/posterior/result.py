@@ -108,7 +108,7 @@ class Posterior(Readable):
         return estimate(self.record.layout.arrange(name, self._groups().spread, spread=True), self._level(level))
 
     def probability_slope_below(self, value: float = 1.0, *, group: Label | None = None) -> Any:
-        """For 1, the probability that the predictions are too extreme. A joint fit gives one for each diagonal entry."""
+        """For 1, the probability that the predictions are too extreme; in a joint fit, for each diagonal entry."""
         if self.form == "intercept":
             raise InputError("The form 'intercept' holds the slope at 1. Fit another form to learn about it.")
         values = self.record.values
@@ -189,7 +189,7 @@ class Posterior(Readable):
         return checks.predictive_check(self.record, self.require_data("A predictive check"), kind, bins, seed)
 
     def prior_sensitivity(self) -> checks.Sensitivity:
-        """How much each parameter moves when the prior, or the likelihood, is raised to a power near 1."""
+        """How much each parameter moves when the prior is made stronger or weaker."""
         return checks.sensitivity(self.record, self.require_data("Prior sensitivity"))
 
     @cached_property

@@ -115,8 +115,8 @@ def _variational(density: Density, count: int, rng: np.random.Generator) -> tupl
     from recalibrax.core.bayes import variational
 
     mean, sd = jax.device_get(jax.jit(variational.fit)(density, jax.random.key(rng.integers(2**31))))
-    noise = rng.standard_normal((count, len(mean)))
-    return mean + sd * noise, -(noise**2).sum(1) / 2
+    noise, log_density = _laplace(density, count, rng)
+    return mean + sd * noise, log_density
 
 
 def _resample(
