@@ -7,7 +7,6 @@ import argparse
 import os
 import platform
 import secrets
-import time
 import warnings
 from dataclasses import replace
 
@@ -15,6 +14,7 @@ import jax
 import numpy as np
 import peers
 import sklearn
+from fresh import print_header, print_row, timed
 from threadpoolctl import threadpool_limits
 
 import recalibrax as rx
@@ -50,19 +50,13 @@ def make_case(name, seed):
     return rx.recalibrate(cohort.predictions, outcome), peers.Problem(cohort, censoring)
 
 
-def timed(function, *arguments):
-    start = time.perf_counter()
-    function(*arguments)
-    return time.perf_counter() - start
-
-
 def rate(run, seconds, count=1):
     """The median of three rates, in units a second; `run(count)` does `count` units, sized to take about `seconds`."""
     run(count)
-    while (spent := timed(run, count)) < seconds / 4:
+    while (spent := timed(run, count)[0]) < seconds / 4:
         count *= 4
     count = max(count, round(count * seconds / spent))
-    return count / np.median([timed(run, count) for _ in range(3)])
+    return count / np.median([timed(run, count)[0] for _ in range(3)])
 
 
 def loop_rate(fit, problem, seconds):
@@ -102,7 +96,7 @@ def measure(name, seed, seconds):
     title, n, censoring, target, _ = CASES[name]
     fit, problem = make_case(name, seed)
     jax.clear_caches()
-    first = timed(fit.bootstrap, 2000 if n < 100_000 else 100)
+    first = timed(fit.bootstrap, 2000 if n < 100_000 else 100)[0]
     seeds = iter(range(10**6))
     ours = rate(lambda count: fit.bootstrap(count, seed=next(seeds), progress=False), seconds, 64)
     library, by_hand = (loop_rate(peer(problem), problem, seconds) for peer in (peers.scikit_learn, peers.numpy_newton))
@@ -150,9 +144,9 @@ def main():
         "floor",
         "first call, s",
     ]
-    print("| " + " | ".join(header) + " |\n|---|" + "--:|" * (len(header) - 1))
+    print_header(*header)
     for name in options.cases or CASES:
-        print("| " + " | ".join(map(str, measure(name, options.seed, options.seconds))) + " |", flush=True)
+        print_row(*measure(name, options.seed, options.seconds))
 
 
 if __name__ == "__main__":

@@ -20,7 +20,9 @@ def gbsg() -> pd.DataFrame:
 
 
 def colon(landmark: int = 0) -> pd.DataFrame:
-    """People with colon cancer who are event-free at the landmark (day 0 or 365), and the chance of each state at day 1,826."""
+    """People with colon cancer who are event-free at the landmark (day 0 or 365), and the chance of each state at
+    day 1,826.
+    """
     check_choice("landmark", landmark, (0, 365))
     return pd.read_csv(FOLDER / ("colon_day365.csv" if landmark else "colon.csv"))
 

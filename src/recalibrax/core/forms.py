@@ -33,7 +33,9 @@ def log_ratios(probabilities: Array, structural: tuple[int, ...] = ()) -> LogRat
 
 
 def basis(form: str, destinations: int) -> np.ndarray:
-    """(K, K + 1, P): where each free parameter sits in [intercept, slope]. Intercepts come first, then slopes by row."""
+    """(K, K + 1, P): where each free parameter sits in [intercept, slope]. Intercepts come first, then slopes by
+    row.
+    """
     entries = np.eye(destinations * (destinations + 1)).reshape(destinations, destinations + 1, -1)
     diagonal = entries[np.arange(destinations), np.arange(destinations) + 1]
     slopes = {

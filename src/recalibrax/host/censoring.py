@@ -51,7 +51,9 @@ Censoring = KaplanMeier | Cox | KnownWeights
 
 
 class FollowUp(NamedTuple):
-    """Stays [start, stop) before the horizon. Without `subject`, there is one for each subject, and all begin together."""
+    """Stays [start, stop) before the horizon. Without `subject`, there is one for each subject, and all begin
+    together.
+    """
 
     stop: np.ndarray
     lost: np.ndarray  # the stay ends in a censoring before the horizon
@@ -94,7 +96,8 @@ def read_censoring(censoring: Censoring, rows: Rows, *, by_state: bool) -> Censo
         )
     if not isinstance(censoring, KaplanMeier | Cox):
         raise InputError(
-            f"`censoring` must be rx.KaplanMeier(), rx.Cox(covariates) or rx.KnownWeights(weights), not {censoring!r:.60}."
+            "`censoring` must be rx.KaplanMeier(), rx.Cox(covariates) or rx.KnownWeights(weights), not "
+            f"{censoring!r:.60}."
         )
     method, given, strata, covariates = "Kaplan-Meier weights", [], None, None
     if isinstance(censoring, Cox):
@@ -141,8 +144,8 @@ def fit_censoring(
     model, converged = _fit_cox(sets, put(covariates / spread), sampling)
     if not converged:
         raise NotEstimableError(
-            "The Cox model of censoring did not converge; a covariate may predict the order of the censorings perfectly. "
-            "Use fewer covariates, or rx.KaplanMeier with strata."
+            "The Cox model of censoring did not converge; a covariate may predict the order of the censorings "
+            "perfectly. Use fewer covariates, or rx.KaplanMeier with strata."
         )
     return model
 

@@ -70,8 +70,9 @@ class Cohort:
         outside = ((log_ratios < low - margin) | (log_ratios > high + margin)).any(0)
         if outside.any():
             warnings.warn(
-                f"The log-ratios of {plural(int(outside.sum()), 'row')} (the first is row {outside.argmax()}, counting from 0) lie far "
-                "outside those that the update was fitted on. Their updated risks are an extrapolation.",
+                f"The log-ratios of {plural(int(outside.sum()), 'row')} (the first is row {outside.argmax()}, "
+                "counting from 0) lie far outside those that the update was fitted on. Their updated risks are an "
+                "extrapolation.",
                 ExtrapolationWarning,
                 stacklevel=3,
             )

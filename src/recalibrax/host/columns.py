@@ -67,7 +67,8 @@ class Rows:
             example = values[wrong.argmax()]
             refuse_rows(
                 wrong,
-                f"`{name}` must hold numbers, but has {as_label(example)!r:.40} and the like in <rows>. Convert the column.",
+                f"`{name}` must hold numbers, but has {as_label(example)!r:.40} and the like in <rows>. Convert the "
+                "column.",
             )
             values = np.where(missing, np.nan, values)
         numbers = values.astype(np.float64)
@@ -107,8 +108,9 @@ class Rows:
             self.index, self.index_from = index, name
         elif not index.equals(self.index):
             raise InputError(
-                f"The pandas indexes of `{name}` and `{self.index_from}` differ, so their rows may be different subjects. "
-                "Rows match by position: put both in one order (with .loc or .reindex), or pass .to_numpy() if they already are."
+                f"The pandas indexes of `{name}` and `{self.index_from}` differ, so their rows may be different "
+                "subjects. Rows match by position: put both in one order (with .loc or .reindex), or pass "
+                ".to_numpy() if they already are."
             )
 
 

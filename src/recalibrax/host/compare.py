@@ -119,7 +119,8 @@ def compare(
         groups, read = present_levels(whole.new_rows().crossed("by", by), whole.kept), coded(predictions, whole)
         if len(groups.levels) > MAX_SUBGROUPS:
             raise InputError(
-                f"`by` makes {len(groups.levels):,} subgroups, and the limit is {MAX_SUBGROUPS}. Group a continuous variable first."
+                f"`by` makes {len(groups.levels):,} subgroups, and the limit is {MAX_SUBGROUPS}. Group a continuous "
+                "variable first."
             )
         whole = whole.within(groups)
         parts = {
@@ -142,7 +143,8 @@ def _outcomes(names: Sequence[Label], outcome: Any) -> dict[Label, Outcome]:
     outcomes = {as_label(name): as_outcome(each) for name, each in outcome.items()}
     if set(outcomes) != set(names):
         raise InputError(
-            f"`predictions` has the keys {listing(names)} and `outcome` has {listing(outcomes)}. Give each horizon its own predictions."
+            f"`predictions` has the keys {listing(names)} and `outcome` has {listing(outcomes)}. Give each horizon "
+            "its own predictions."
         )
     first = outcomes[names[0]].subjects
     for name, each in outcomes.items():
@@ -151,8 +153,8 @@ def _outcomes(names: Sequence[Label], outcome: Any) -> dict[Label, Outcome]:
         same_index = first.rows.index is None or other.rows.index is None or first.rows.index.equals(other.rows.index)
         if not (same_index and np.array_equal(first.sampling, other.sampling) and np.array_equal(*clusters)):  # type: ignore[arg-type]
             raise InputError(
-                f"The outcomes {names[0]!r} and {name!r} differ in their subjects, clusters or sampling weights, so they cannot be paired. "
-                "Build them from the same rows, or call rx.assess on each."
+                f"The outcomes {names[0]!r} and {name!r} differ in their subjects, clusters or sampling weights, so "
+                "they cannot be paired. Build them from the same rows, or call rx.assess on each."
             )
     return outcomes
 

@@ -80,8 +80,14 @@ class CrossValidation(Readable):
     def verdict(self) -> str:
         choice = "no update" if self.recommended == NO_UPDATE else f"the {self.recommended} form"
         if self.recommended == self.best:
-            return f"Recommended: {choice}, which has the lowest held-out log loss, clearly below that of anything simpler."
-        return f"Recommended: {choice}. The {self.best} form has a lower held-out log loss, but the data cannot tell them apart."
+            return (
+                f"Recommended: {choice}, which has the lowest held-out log loss, clearly below that of anything "
+                "simpler."
+            )
+        return (
+            f"Recommended: {choice}. The {self.best} form has a lower held-out log loss, but the data cannot tell "
+            "them apart."
+        )
 
     def to_frame(self) -> Any:
         """A tidy pandas frame: update, category (None for the losses), measure, value, se, lower, upper."""
@@ -109,7 +115,8 @@ class CrossValidation(Readable):
             for label, each in by_category.items()
         ]
         text = [
-            f"Cross-validation in {self.fold.max() + 1} folds of {self.outcome.kept.sum():,} subjects, with approximate {percent(self.losses.level)} intervals",
+            f"Cross-validation in {self.fold.max() + 1} folds of {self.outcome.kept.sum():,} subjects, with "
+            f"approximate {percent(self.losses.level)} intervals",
             f"Target: {self.outcome.target}",
             text_table(["update", "log loss", "change", "Brier", "change"], losses),
             text_table(["held-out calibration", "in the large", "slope"], lines),
@@ -117,7 +124,8 @@ class CrossValidation(Readable):
         if self.separate_sums:
             low, high, mean = map(number, self.separate_sums)
             text.append(
-                f"Before renormalising, the separate fits summed to between {low} and {high} (on average {mean} from 1)."
+                f"Before renormalising, the separate fits summed to between {low} and {high} (on average {mean} from "
+                "1)."
             )
         return "\n".join([*text, "", paragraph(self.verdict()), *note_lines(self.notes)])
 
@@ -171,7 +179,8 @@ def cross_validate(
         sums = None if status.any() else (float(total.min()), float(total.max()), float(np.abs(total - 1).mean()))
         attempts[SEPARATE] = risks / risks.sum(0), status
     failed = {
-        name: f"there is no estimate in {plural(np.count_nonzero(status), 'fold')}, because {Status(status[status > 0][0]).reason}"
+        name: f"there is no estimate in {plural(int((status > 0).sum()), 'fold')}, "
+        f"because {Status(status[status > 0][0]).reason}"
         for name, (_, status) in attempts.items()
         if status.any()
     }

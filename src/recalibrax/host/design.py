@@ -101,7 +101,9 @@ def _design(probabilities: Array, weights: Array, structural: tuple[int, ...], f
 def update(
     coding: Coding, matrices: np.ndarray, probabilities: np.ndarray, size: int | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Probabilities (draws, K + 1, n) under each of the coefficient `matrices` (draws, K, K + 1), and the log-ratios (K, n)."""
+    """Probabilities (draws, K + 1, n) under each of the coefficient `matrices` (draws, K, K + 1), and the log-ratios
+    (K, n).
+    """
     n = probabilities.shape[1]
     updated, ratios = _update(
         matrices, put(probabilities, size or padded_size(n), 1 / len(probabilities)), coding.structural_codes

@@ -23,8 +23,8 @@ def fit_notes(layout: Layout, cohort: Cohort, values: np.ndarray, log_ratios: np
     fewest, per_destination = cohort.counts[rarest], len(values) / (len(categories) - 1)
     if fewest < FEW_EVENTS:
         message = (
-            f"The category {categories[rarest]!r} has only {plural(fewest, 'subject')}, and about {FEW_EVENTS} are needed to judge "
-            "calibration. Read the intervals rather than the estimates."
+            f"The category {categories[rarest]!r} has only {plural(fewest, 'subject')}, and about {FEW_EVENTS} are "
+            "needed to judge calibration. Read the intervals rather than the estimates."
         )
         notes.append(Note("few_events", message))
     if fewest < FEW_EVENTS_PER_PARAMETER * per_destination:
@@ -38,8 +38,9 @@ def fit_notes(layout: Layout, cohort: Cohort, values: np.ndarray, log_ratios: np
         notes += _spread_notes(layout, log_ratios) + _slope_notes(layout, matrix[:, 1:])
     if np.abs(matrix).max() > EXTREME:
         message = (
-            f"A coefficient is {matrix.flat[np.abs(matrix).argmax()]:.3g}, far from ideal. Check that the predictions are for this "
-            f"target; if they are, the data may be nearly separated or collinear, and a simpler form, {_SHRINK} is safer."
+            f"A coefficient is {matrix.flat[np.abs(matrix).argmax()]:.3g}, far from ideal. Check that the predictions "
+            "are for this target; if they are, the data may be nearly separated or collinear, and a simpler form, "
+            f"{_SHRINK} is safer."
         )
         notes.append(Note("extreme_coefficients", message))
     return notes
@@ -52,15 +53,16 @@ def _spread_notes(layout: Layout, log_ratios: np.ndarray) -> list[Note]:
         distinct = max(len(np.unique(row)) for row in log_ratios)
         if distinct < FEW_DISTINCT:
             message = (
-                f"The predictions take only {plural(distinct, 'distinct value')}, so nothing is known between or beyond them. "
-                "Compare the observed risk at each value as well."
+                f"The predictions take only {plural(distinct, 'distinct value')}, so nothing is known between or "
+                "beyond them. Compare the observed risk at each value as well."
             )
             notes.append(Note("few_distinct_predictions", message))
     spread = log_ratios.std(1)
     if spread.min() < NARROW:
         message = (
-            f"The predictions for {layout.coding.categories[1 + spread.argmin()]!r} vary little (the standard deviation of their log odds "
-            f"is {spread.min():.2g}), so they say little about a slope. Consider form='intercept'."
+            f"The predictions for {layout.coding.categories[1 + spread.argmin()]!r} vary little (the standard "
+            f"deviation of their log odds is {spread.min():.2g}), so they say little about a slope. Consider "
+            "form='intercept'."
         )
         notes.append(Note("narrow_range", message))
     return notes
@@ -81,8 +83,8 @@ def why_not_estimable(status: Status, layout: Layout, cohort: Cohort) -> str:
     if status == Status.EMPTY_CATEGORY:
         unseen = [label for label, count in zip(layout.coding.categories, cohort.counts, strict=True) if count == 0]
         return (
-            f"No maximum-likelihood estimate exists, because the category {listing(unseen)} was never observed, the extreme case of "
-            f"separation. Merge it with another category, or use {_SHRINK}."
+            f"No maximum-likelihood estimate exists, because the category {listing(unseen)} was never observed, the "
+            f"extreme case of separation. Merge it with another category, or use {_SHRINK}."
         )
     if status == Status.RANK_DEFICIENT:
         cause = (
@@ -95,10 +97,16 @@ def why_not_estimable(status: Status, layout: Layout, cohort: Cohort) -> str:
             if layout.coding.single or layout.form != "full"
             else "a simpler form ('diagonal', 'common' or 'intercept')"
         )
-        return f"No unique estimate exists, because the design is rank deficient: {cause}. Use {simpler}, or the posterior (rx.posterior)."
+        return (
+            f"No unique estimate exists, because the design is rank deficient: {cause}. Use {simpler}, or the "
+            "posterior (rx.posterior)."
+        )
     if status == Status.SEPARATED:
         return (
-            "No maximum-likelihood estimate exists, because the outcomes are separated by the predictions (completely, or but for ties), "
-            f"so a coefficient runs to infinity. Use {_SHRINK}, or a simpler form."
+            "No maximum-likelihood estimate exists, because the outcomes are separated by the predictions "
+            f"(completely, or but for ties), so a coefficient runs to infinity. Use {_SHRINK}, or a simpler form."
         )
-    return f"There is no estimate, because {status.reason}. The outcomes may be nearly separated: use a simpler form, or {_SHRINK}."
+    return (
+        f"There is no estimate, because {status.reason}. The outcomes may be nearly separated: use a simpler form, or "
+        f"{_SHRINK}."
+    )

@@ -49,7 +49,10 @@ class Evaluation(Readable):
             return "These are the data that the update was fitted on, so they cannot show whether it helps."
         evidence = f"the change in log loss is {change} with {percent(self.losses.level)} confidence"
         if change.upper < 0 or change.lower > 0:
-            return f"The update {'helped' if change.upper < 0 else 'made the predictions worse'} in this cohort: {evidence}."
+            return (
+                f"The update {'helped' if change.upper < 0 else 'made the predictions worse'} in this cohort: "
+                f"{evidence}."
+            )
         return f"These data cannot tell whether the update helped: {evidence}."
 
     def to_frame(self) -> Any:

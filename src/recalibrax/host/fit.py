@@ -158,7 +158,9 @@ class Fit(Readable):
         return record.layout.arrange(name, bounds[0]), record.layout.arrange(name, bounds[1])
 
     def predict(self, predictions: Table, *, categories: Sequence[Label] | None = None) -> Table:
-        """Updated probabilities, in the kind of container given. A matrix has the columns of the fit, or `categories`."""
+        """Updated probabilities, in the kind of container given. A matrix has the columns of the fit, or
+        `categories`.
+        """
         coding = self.record.coding
         matrix = self.record.layout.matrices(self.record.values)
         updated, log_ratios = update(coding, matrix[None], coding.read(predictions, Rows(), categories))

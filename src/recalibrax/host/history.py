@@ -21,7 +21,8 @@ class History(Readable):
     Subjects may be interleaved, but each one's rows must be in time order. A censoring may share the time of the
     last transition, which then comes first.
 
-    >>> history = History([1, 1, 1, 2, 2], [0, 2, 5, 0, 9], ["well", "ill", "dead", "well", "censored"], absorbing="dead")
+    >>> states = ["well", "ill", "dead", "well", "censored"]
+    >>> history = History([1, 1, 1, 2, 2], [0, 2, 5, 0, 9], states, absorbing="dead")
     >>> history.at_risk("well", landmark=3).tolist()
     [2]
     >>> history.state_occupied([1, 2], origin="well", horizon=4).category.tolist()
@@ -87,7 +88,9 @@ class History(Readable):
         )
 
     def at_risk(self, origin: Label, landmark: float = 0) -> np.ndarray:
-        """The ids of those in `origin` at the landmark, after any transition at that very time, and followed after it."""
+        """The ids of those in `origin` at the landmark, after any transition at that very time, and followed after
+        it.
+        """
         landmark = _check_landmark(landmark)
         inside = self._cohort(self._times_marked([landmark]), origin, landmark) >= 0
         return np.array(self._ids, object if len(set(map(type, self._ids))) > 1 else None)[inside]
@@ -132,7 +135,9 @@ class History(Readable):
         sampling_weights: Column = None,
         time_unit: str | None = None,
     ) -> Outcome:
-        """The state of each of `subjects` at the horizon. By default, censoring is estimated within each current state."""
+        """The state of each of `subjects` at the horizon. By default, censoring is estimated within each current
+        state.
+        """
         target = make_target(
             "state_occupied", _check_horizon(horizon, landmark), origin, _check_landmark(landmark), time_unit
         )
@@ -201,13 +206,17 @@ class History(Readable):
             if unused
             else ""
         )
-        remedy = f"End each subject with a row labelled {censored!r} or one of `absorbing`; the states found are {listing(self.states)}.{hint}"
+        remedy = (
+            f"End each subject with a row labelled {censored!r} or one of `absorbing`; the states found are "
+            f"{listing(self.states)}.{hint}"
+        )
         self._refuse(self._last & ~ended, "follow-up has no end", remedy)
 
     def _refuse(self, bad_rows: np.ndarray, problem: str, remedy: str) -> None:
         if bad_rows.any():
             raise InputError(
-                f"In the history of subject {listing([self._ids[code] for code in np.unique(self._subject[bad_rows])], 5)}, {problem}. {remedy}"
+                "In the history of subject "
+                f"{listing([self._ids[code] for code in np.unique(self._subject[bad_rows])], 5)}, {problem}. {remedy}"
             )
 
     def _times_marked(self, marks: list[float]) -> np.ndarray:
@@ -242,7 +251,8 @@ class History(Readable):
         ):
             if bad.any():
                 raise InputError(
-                    f"In `subjects`, the id {listing([wanted.levels[code] for code in np.flatnonzero(bad)], 5)} is {problem}."
+                    f"In `subjects`, the id {listing([wanted.levels[code] for code in np.flatnonzero(bad)], 5)} is "
+                    f"{problem}."
                 )
         return rows, times, current[wanted.codes]
 

@@ -95,7 +95,9 @@ class Uncertainty:
         return Estimate(values, se, values - self.multiplier(level) * wide, values + self.multiplier(level) * wide)
 
     def wald_test(self, departure: np.ndarray) -> Test | None:
-        """The joint test that `departure` is 0, with Hotelling's F for few clusters. None if the covariance is singular."""
+        """The joint test that `departure` is 0, with Hotelling's F for few clusters. None if the covariance is
+        singular.
+        """
         count, df = len(departure), self.degrees_of_freedom
         spread = np.sqrt(np.diag(self.interval_covariance))
         if not (spread > 0).all() or (df is not None and df < count):
@@ -148,8 +150,9 @@ class Jackknife(NamedTuple):
             return []
         clusters = self.left_out.shape[1]
         message = (
-            f"With only {clusters} clusters the standard errors are too small, so intervals use leave-one-cluster-out errors "
-            f"and Student's t on {clusters - 1} degrees of freedom. Report the intervals, not the standard errors."
+            f"With only {clusters} clusters the standard errors are too small, so intervals use leave-one-cluster-out "
+            f"errors and Student's t on {clusters - 1} degrees of freedom. Report the intervals, not the standard "
+            "errors."
         )
         if np.isnan(self.left_out).any():
             message += " An estimate that rests on a single cluster has no interval."

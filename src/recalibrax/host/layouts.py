@@ -55,7 +55,9 @@ def from_transitions(
     status: Column,
     states: Sequence[Label] | None,
 ) -> tuple[tuple[np.ndarray, ...], list[Label]]:
-    """From a row for each possible transition to one for each stay: id, start, stop, event and state. Also the final states."""
+    """From a row for each possible transition to one for each stay: id, start, stop, event and state. Also the final
+    states.
+    """
     rows = Rows()
     ids, begins, ends = rows.factor("id", id), rows.numbers("start", start), rows.numbers("stop", stop)
     sources, goals = (

@@ -27,5 +27,6 @@ def require_memory(needed: float, what: str, remedy: str, available: int | None 
     available = available or host_memory()
     if needed > available:
         raise InputError(
-            f"{what} needs about {needed / 2**30:,.1f} GiB of memory, and there is {available / 2**30:,.1f} GiB. {remedy}"
+            f"{what} needs about {needed / 2**30:,.1f} GiB of memory, and there is {available / 2**30:,.1f} GiB. "
+            f"{remedy}"
         )

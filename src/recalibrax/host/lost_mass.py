@@ -21,8 +21,8 @@ def check_follow_up_reaches(follow_up: FollowUp, sampling: np.ndarray, target: T
     end = follow_up.stop[kept].max()
     if (follow_up.lost & kept & (follow_up.stop == end)).any():
         raise InputError(
-            f"Follow-up ends in a censoring at {target.time(end)}, before the horizon of {target.horizon:.12g}, so the data say "
-            f"nothing about those still at risk then. The longest usable horizon is {float(end)!r}. "
+            f"Follow-up ends in a censoring at {target.time(end)}, before the horizon of {target.horizon:.12g}, so "
+            f"the data say nothing about those still at risk then. The longest usable horizon is {float(end)!r}. "
             "Check that the horizon and the times are in the same unit."
         )
 
@@ -52,13 +52,14 @@ def check_lost_mass(
         if lost[stratum] > MOST_LOST * sizes[stratum] * (1 + 1e-12):
             share = mass[codes[subjects] == stratum].sum() / sizes[stratum]
             raise InputError(
-                f"Censoring leaves nobody at risk{place(position)}, so {share:.1%} of {'the cohort' if strata is None else 'that stratum'} "
-                f"is represented by no one (the limit is {MOST_LOST:.0%}). The longest usable horizon is "
-                f"{float(follow_up.stop[stays[position]])!r}. Shorten the horizon{'' if strata is None else ', or merge strata'}."
+                f"Censoring leaves nobody at risk{place(position)}, so {share:.1%} of "
+                f"{'the cohort' if strata is None else 'that stratum'} is represented by no one (the limit is "
+                f"{MOST_LOST:.0%}). The longest usable horizon is {float(follow_up.stop[stays[position]])!r}. Shorten "
+                f"the horizon{'' if strata is None else ', or merge strata'}."
             )
     message = (
-        f"Censoring leaves nobody at risk{place(int(mass.argmax()))}. In all, {mass.sum() / sizes.sum():.2%} of the cohort "
-        "is represented by no one; a shorter horizon or fewer strata would avoid that."
+        f"Censoring leaves nobody at risk{place(int(mass.argmax()))}. In all, {mass.sum() / sizes.sum():.2%} of the "
+        "cohort is represented by no one; a shorter horizon or fewer strata would avoid that."
     )
     return [Note("lost_mass", message)]
 

@@ -45,7 +45,9 @@ class Subjects:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Outcome(Readable):
-    """Each subject's category at the horizon, and censoring weights. Made by `observed`, `first_transition` or a `History`."""
+    """Each subject's category at the horizon, and censoring weights. Made by `observed`, `first_transition` or a
+    `History`.
+    """
 
     subjects: Subjects
     weighting: Weighting
@@ -208,12 +210,14 @@ def first_transition(
     events = rows.factor("event", event)
     if len(events.levels) > MAX_CATEGORIES:
         raise InputError(
-            f"`event` has {len(events.levels):,} different values, and the limit is {MAX_CATEGORIES}. Are `time` and `event` swapped?"
+            f"`event` has {len(events.levels):,} different values, and the limit is {MAX_CATEGORIES}. Are `time` and "
+            "`event` swapped?"
         )
     dropped_out = events.is_in(_censoring_labels(events, censored))
     refuse_rows(
         events.is_in([NONE]) & ~dropped_out & (times < end),
-        f"`event` is {NONE!r} before the horizon in <rows>. If follow-up ended there without a transition, list {NONE!r} in `censored=`.",
+        f"`event` is {NONE!r} before the horizon in <rows>. If follow-up ended there without a transition, list "
+        f"{NONE!r} in `censored=`.",
     )
     moved = ~dropped_out & (times <= end)
     follow_up = FollowUp(np.minimum(times, end), dropped_out & (times < end))
@@ -242,7 +246,9 @@ def make_target(
 
 
 def merge_rounding_ties(times: np.ndarray, marks: list[float], dtype: np.dtype) -> np.ndarray:
-    """Tie times that differ only by floating-point rounding, such as 0.1 + 0.2 and 0.3, with each other and with the `marks`."""
+    """Tie times that differ only by floating-point rounding, such as 0.1 + 0.2 and 0.3, with each other and with the
+    `marks`.
+    """
     distinct, codes = np.unique(times, return_inverse=True)
     apart = np.concatenate([[True], np.diff(distinct) > 1e-13 * np.abs(distinct[1:])])
     merged = distinct[apart][np.cumsum(apart) - 1]
@@ -304,7 +310,10 @@ def _supplied_weights(weights: np.ndarray, known: np.ndarray, kept: np.ndarray) 
         "to leave rows out, give them a sampling weight of 0.",
     )
     ignored = int((~known & kept & (weights > 0)).sum())
-    message = f"The supplied weights of {plural(ignored, 'subject')} censored before the horizon were set to 0: their status is unknown."
+    message = (
+        f"The supplied weights of {plural(ignored, 'subject')} censored before the horizon were set to 0: their "
+        "status is unknown."
+    )
     return np.where(known & kept, weights, 0), [Note("weights_of_unknown", message)] if ignored else []
 
 
@@ -313,8 +322,9 @@ def _weight_notes(outcome: Outcome) -> list[Note]:
     if outcome.max_weight <= LARGE_WEIGHT * mean:
         return []
     message = (
-        f"The largest weight is {outcome.max_weight:.1f} and the effective sample size is {outcome.effective_n:,.0f}, so a few "
-        "subjects count for much. No weight was capped; consider a shorter horizon or a simpler censoring model."
+        f"The largest weight is {outcome.max_weight:.1f} and the effective sample size is {outcome.effective_n:,.0f}, "
+        "so a few subjects count for much. No weight was capped; consider a shorter horizon or a simpler censoring "
+        "model."
     )
     return [Note("large_weights", message)]
 
@@ -331,8 +341,9 @@ def _censoring_labels(events: Factor, censored: object) -> list[Label]:
         labels = [level for level in events.levels if level == 0] + _text_for_censored(events)
         if not labels:
             raise InputError(
-                f"No value of `event` is 0, False or 'censored', so it is unclear who is censored. {found} Give the label with "
-                "`censored=` (R's survival also codes 1 = censored, 2 = dead), or `censored=None` if nobody is."
+                f"No value of `event` is 0, False or 'censored', so it is unclear who is censored. {found} Give the "
+                "label with `censored=` (R's survival also codes 1 = censored, 2 = dead), or `censored=None` if "
+                "nobody is."
             )
         return labels
     labels = list(as_labels(censored))
@@ -340,6 +351,7 @@ def _censoring_labels(events: Factor, censored: object) -> list[Label]:
     if not numbers and not any(label in events.levels for label in labels):
         hint = suggestion(labels[0], events.levels) if labels else ""
         raise InputError(
-            f"`censored={censored!r}` matches no value of `event`. {found}{hint} Use `censored=None` if nobody is censored."
+            f"`censored={censored!r}` matches no value of `event`. {found}{hint} Use `censored=None` if nobody is "
+            "censored."
         )
     return labels

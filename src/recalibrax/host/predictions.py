@@ -97,8 +97,9 @@ class Coding:
                 problem = "is predicted 0 for everyone" if label in self.dropped else "has no prediction column"
                 refuse_rows(
                     (codes == levels.index(label)) & outcome.kept,
-                    f"The outcome {label!r}, observed in <rows>, {problem}. The columns are {listing(self.categories)}; "
-                    f"name each column after its label.{suggestion(label, self.categories)}",
+                    f"The outcome {label!r}, observed in <rows>, {problem}. The columns are "
+                    f"{listing(self.categories)}; name each column after its "
+                    f"label.{suggestion(label, self.categories)}",
                 )
         recode = [self.categories.index(level) if level in self.categories else 0 for level in levels]
         return np.array([*recode, 0], np.int32)[codes]
@@ -116,7 +117,8 @@ class Coding:
             return np.stack([1 - risk, risk])
         if not isinstance(columns, dict):
             raise InputError(
-                f"This update is for the categories {listing(self.categories)}. Give a column for each, in a mapping or a frame."
+                f"This update is for the categories {listing(self.categories)}. Give a column for each, in a mapping "
+                "or a frame."
             )
         absent = [
             label for label in self.categories if label not in columns and not (label == NONE and self.implied_none)
@@ -129,8 +131,8 @@ class Coding:
         for label in self.dropped:
             refuse_rows(
                 np.asarray(risks.get(label, 0)) > 0,
-                f"`predictions[{label!r}]` is positive in <rows>, but the update was fitted where it was 0 for everyone. "
-                "Refit on a cohort in which it is possible.",
+                f"`predictions[{label!r}]` is positive in <rows>, but the update was fitted where it was 0 for "
+                "everyone. Refit on a cohort in which it is possible.",
             )
         return np.stack([risks[label] if label in risks else _remainder(risks) for label in self.categories])
 
@@ -160,7 +162,8 @@ def read_predictions(
     else:
         if reference is not None:
             raise InputError(
-                "`reference` applies to a joint fit of all the categories; one column is fitted against everything else."
+                "`reference` applies to a joint fit of all the categories; one column is fitted against everything "
+                "else."
             )
         event = _only_event(outcome) if event is None else as_label(event)
         coding = Coding(
@@ -171,7 +174,8 @@ def read_predictions(
         check_choice("structural", label, coding.categories + coding.dropped + coding.listed)
     if coding.categories[0] in declared:
         raise InputError(
-            f"The reference {coding.categories[0]!r} must be possible in every row, so it cannot be `structural`. Choose another `reference=`."
+            f"The reference {coding.categories[0]!r} must be possible in every row, so it cannot be `structural`. "
+            "Choose another `reference=`."
         )
     coding = replace(coding, structural=tuple(label for label in coding.categories if label in declared), floor=floor)
     return code_predictions(coding, columns, outcome)
@@ -186,10 +190,14 @@ def code_predictions(coding: Coding, columns: Columns, outcome: Outcome) -> Pred
     probabilities, notes = _coherent(coding, probabilities)
     refuse_rows(
         (probabilities[category, np.arange(outcome.n)] == 0) & (outcome.total_weights > 0),
-        "A structural zero was observed to happen in <rows>. Correct the data, or treat the zeros as rounding with `floor=` in place of `structural=`.",
+        "A structural zero was observed to happen in <rows>. Correct the data, or treat the zeros as rounding with "
+        "`floor=` in place of `structural=`.",
     )
     if coding.dropped:
-        message = f"Predicted 0 for everyone and never observed: {listing(coding.dropped)}. It is left out of the fit, and stays 0."
+        message = (
+            f"Predicted 0 for everyone and never observed: {listing(coding.dropped)}. It is left out of the fit, and "
+            "stays 0."
+        )
         notes.append(Note("dropped_category", message))
     return Predictions(coding, probabilities, category, notes)
 
@@ -218,7 +226,8 @@ def read_columns(predictions: Table, categories: Sequence[Label] | None) -> Colu
     )
     if matrix.ndim != 2 or matrix.shape[1] != len(labels):
         raise InputError(
-            f"`predictions` has shape {matrix.shape}, but needs a row for each subject and a column for each of {listing(labels)}."
+            f"`predictions` has shape {matrix.shape}, but needs a row for each subject and a column for each of "
+            f"{listing(labels)}."
         )
     return dict(zip(labels, matrix.T, strict=True))
 
@@ -227,7 +236,8 @@ def _only_event(outcome: Outcome) -> Label:
     events = [level for level in outcome.subjects.status.levels if level not in (NONE, 0)]
     if events not in ([1], []):
         raise InputError(
-            f"Say which outcome the predictions are for with `event=`. The labels are {listing(outcome.subjects.status.levels)}."
+            "Say which outcome the predictions are for with `event=`. The labels are "
+            f"{listing(outcome.subjects.status.levels)}."
         )
     return events[0] if events else 1
 
@@ -247,7 +257,8 @@ def _joint_coding(columns: dict[Label, Column], outcome: Outcome, reference: Lab
     labels = [label for label in labels if label not in dropped]
     if len(labels) < 2:
         raise InputError(
-            f"`predictions` has only the category {listing(labels)}. Give a column for every category, or name this one with `event=`."
+            f"`predictions` has only the category {listing(labels)}. Give a column for every category, or name this "
+            "one with `event=`."
         )
     if reference is None:
         reference = next(label for label in (NONE, outcome.target.origin, 0, labels[0]) if label in labels)
@@ -282,22 +293,30 @@ def _coherent(coding: Coding, probabilities: np.ndarray) -> tuple[np.ndarray, li
         total = probabilities[:, (miss > allowed).argmax()].sum()
         refuse_rows(
             miss > allowed,
-            f"`predictions` must sum to 1 in each row, but sum to {total:.6g} and the like in <rows>, which is more than "
-            f"rounding explains ({allowed:.2g}). Check that there is one column for each of the mutually exclusive categories.",
+            f"`predictions` must sum to 1 in each row, but sum to {total:.6g} and the like in <rows>, which is more "
+            f"than rounding explains ({allowed:.2g}). Check that there is one column for each of the mutually "
+            "exclusive categories.",
         )
-        message = f"{plural(int((miss > _NOTED_MISS).sum()), 'row')} missed a sum of 1 by rounding, by up to {miss.max():.2g}, and were renormalised."
+        message = (
+            f"{plural(int((miss > _NOTED_MISS).sum()), 'row')} missed a sum of 1 by rounding, by up to "
+            f"{miss.max():.2g}, and were renormalised."
+        )
         notes.append(Note("renormalised", message))
         probabilities = probabilities / probabilities.sum(0)
     impossible = (probabilities == 0) & np.isin(np.arange(len(probabilities)), coding.structural_codes)[:, None]
     if coding.floor is not None:
         if coding.floor * len(probabilities) >= 1:
             raise InputError(
-                f"`floor` must be below 1 / {len(probabilities)}, one over the number of categories, not {coding.floor:g}."
+                f"`floor` must be below 1 / {len(probabilities)}, one over the number of categories, not "
+                f"{coding.floor:g}."
             )
         raised = (probabilities < coding.floor) & ~impossible
         probabilities = np.where(raised, coding.floor, probabilities)
         probabilities /= probabilities.sum(0)
-        message = f"Predictions below the floor of {coding.floor:g} were raised to it in {plural(int(raised.any(0).sum()), 'row')}. Report the floor."
+        message = (
+            f"Predictions below the floor of {coding.floor:g} were raised to it in "
+            f"{plural(int(raised.any(0).sum()), 'row')}. Report the floor."
+        )
         notes.append(Note("floor", message))
     for code, zero in enumerate((probabilities == 0) & ~impossible):
         label = coding.categories[code]

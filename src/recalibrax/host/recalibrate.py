@@ -140,7 +140,8 @@ def check_size(layout: Layout, outcome: Outcome, firth: bool = False) -> None:
     count, categories = len(layout.ideal), len(layout.coding.categories)
     if firth and count > MAX_FIRTH_PARAMETERS:
         raise InputError(
-            f"Firth's fit is limited to {MAX_FIRTH_PARAMETERS} parameters, and this model has {count}. Use a simpler form or rx.posterior."
+            f"Firth's fit is limited to {MAX_FIRTH_PARAMETERS} parameters, and this model has {count}. Use a simpler "
+            "form or rx.posterior."
         )
     per_row = (2 * categories**2 + 6 * categories) * (count if firth else 1) + count
     what = f"A fit of {count:,} parameters to {outcome.n:,} subjects in {categories} categories"
@@ -148,7 +149,9 @@ def check_size(layout: Layout, outcome: Outcome, firth: bool = False) -> None:
 
 
 def _at_least(uncertainty: Uncertainty, model_covariance: np.ndarray) -> Uncertainty:
-    """Near separation the residuals vanish, and the jackknife with them. Widen it wherever the information says more."""
+    """Near separation the residuals vanish, and the jackknife with them. Widen it wherever the information says
+    more.
+    """
     if np.isnan(uncertainty.interval_covariance).any():
         return uncertainty
     root = np.linalg.cholesky(model_covariance)

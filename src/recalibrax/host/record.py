@@ -18,7 +18,9 @@ from recalibrax.host.verdict import Evidence
 
 @dataclass(frozen=True, eq=False)
 class FitRecord:
-    """Everything about a fit but its subjects. These fields are the saved format: see docs/format.md before changing one."""
+    """Everything about a fit but its subjects. These fields are the saved format: see docs/format.md before changing
+    one.
+    """
 
     form: str
     firth: bool

@@ -66,7 +66,8 @@ def read_envelope(path: str | os.PathLike[str]) -> Envelope:
         raise damaged(path, f"its format is {envelope.format!r}, version {envelope.format_version}")
     if envelope.format_version > FORMAT_VERSION:
         raise InputError(
-            f"{path} has format version {envelope.format_version}, which is newer than this release reads ({FORMAT_VERSION}). Upgrade recalibrax."
+            f"{path} has format version {envelope.format_version}, which is newer than this release reads "
+            f"({FORMAT_VERSION}). Upgrade recalibrax."
         )
     return envelope
 

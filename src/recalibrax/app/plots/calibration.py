@@ -27,7 +27,9 @@ def calibration(
     simultaneous: bool = False,
     bootstrap: AssessmentBootstrap | None = None,
 ) -> Axes:
-    """Observed against predicted risk: the curve with its band, `groups` of risk (0 for none), and the distribution of risks."""
+    """Observed against predicted risk: the curve with its band, `groups` of risk (0 for none), and the distribution
+    of risks.
+    """
     if not isinstance(assessment, Assessment):
         raise InputError("`calibration` draws one assessment. For every category at once, use rx.plots.panel.")
     ax = axes(ax)
@@ -48,7 +50,9 @@ def calibration(
 def panel(
     result: Mapping[Any, Assessment] | Evaluation, *, axs: Sequence[Axes] | None = None, groups: int = 10
 ) -> np.ndarray:
-    """A calibration plot for each category or subgroup; for an `evaluate` result, the curves before and after the update."""
+    """A calibration plot for each category or subgroup; for an `evaluate` result, the curves before and after the
+    update.
+    """
     assessments = result.before if isinstance(result, Evaluation) else result
     if isinstance(assessments, Assessment):
         assessments = {assessments.event: assessments}

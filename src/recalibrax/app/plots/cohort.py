@@ -16,7 +16,8 @@ _MOST_POINTS = 3000
 
 
 def scatter(fit: Fit, predictions: Table, *, ax: Axes | None = None, categories: Sequence[Label] | None = None) -> Axes:
-    """The multinomial calibration scatter: each subject's recalibrated probability against the prediction, for every category.
+    """The multinomial calibration scatter: each subject's recalibrated probability against the prediction, for every
+    category.
 
     Vertical spread at one prediction means that its calibration depends on the other categories' predictions. A large
     cohort is thinned to 3,000 subjects.

@@ -29,7 +29,8 @@ def assess(
     estimator: str = "weights",
     link: str = "logit",
 ) -> Any:
-    """Measure how well the risks `p` of `event` fit the outcome: an `Assessment`, which maps each measure to an estimate.
+    """Measure how well the risks `p` of `event` fit the outcome: an `Assessment`, which maps each measure to an
+    estimate.
 
     Given a column for every category and no `event`, it returns a mapping of category to assessment. Every interval
     includes the estimation of the censoring weights. `estimator="pseudo"` regresses Aalen-Johansen pseudo-values

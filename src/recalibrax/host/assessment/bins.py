@@ -19,7 +19,9 @@ MAX_BINS = 200
 
 @dataclass(frozen=True, eq=False, repr=False)
 class RiskGroups(Readable):
-    """Groups of about equal size in order of predicted risk. Tied predictions stay together, so there may be fewer than asked."""
+    """Groups of about equal size in order of predicted risk. Tied predictions stay together, so there may be fewer
+    than asked.
+    """
 
     predicted: np.ndarray  # the mean in each group
     subjects: np.ndarray
@@ -40,7 +42,9 @@ class RiskGroups(Readable):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class NetBenefit(Readable):
-    """True positives less weighted false positives, per subject, from treating at or above each threshold (Vickers and Elkin 2006)."""
+    """True positives less weighted false positives, per subject, from treating at or above each threshold (Vickers
+    and Elkin 2006).
+    """
 
     thresholds: np.ndarray
     model: Estimate

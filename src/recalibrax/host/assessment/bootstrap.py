@@ -57,7 +57,9 @@ class AssessmentBootstrap(Bootstrap):
     def band(
         self, p: Column, level: float | None = None, *, simultaneous: bool = False
     ) -> tuple[np.ndarray, np.ndarray]:
-        """(lower, upper) for the curve at `p`: pointwise percentiles, or a band that holds over the cohort's whole range."""
+        """(lower, upper) for the curve at `p`: pointwise percentiles, or a band that holds over the cohort's whole
+        range.
+        """
         level = self.level if level is None else check_level(level)
         if not self._has_curve:
             raise InputError("This bootstrap left the curve out. Include 'curve' in `measures`.")
@@ -191,7 +193,9 @@ def _unpack(
     others: list[str],
     names: list[str],
 ) -> Replicates:
-    """One transition's replicates in the usual positions. Only what was asked for, and exists on the cohort, can fail."""
+    """One transition's replicates in the usual positions. Only what was asked for, and exists on the cohort, can
+    fail.
+    """
     draws, statuses = np.full((len(values), LENGTH), np.nan), dict(zip(fits, status.T, strict=True))
     statuses["gaps"] = statuses.get("curve", status[:, 0])
     statuses["scores"] = np.where(status[:, 0] == Status.CENSORING_MODEL, status[:, 0], 0)

@@ -45,7 +45,9 @@ class Curve:
         return np.where((risks > 0) & (risks < 1), from_link(linear, self.link), risks)
 
     def critical_value(self, errors: np.ndarray, covariance: np.ndarray, level: float) -> float:
-        """The quantile of the largest standardised error along the curve, from `errors` (draws, 4) of its coefficients."""
+        """The quantile of the largest standardised error along the curve, from `errors` (draws, 4) of its
+        coefficients.
+        """
         x = to_link(self.typical[self.typical > 0], self.link)
         design = self.spline.design(np.concatenate([np.linspace(x[0], x[-1], _BAND_POINTS), x[::4]]))
         standardised = design / _spread(design, covariance)[:, None]
@@ -66,7 +68,8 @@ class Curve:
         )
 
     def gap_intervals(self, values: np.ndarray, level: float, errors: np.ndarray | None = None) -> np.ndarray:
-        """(2, 4) for ICI, E50, E90 and Emax, whose estimates are `values`, given `errors` (draws, 4) of the coefficients.
+        """(2, 4) for ICI, E50, E90 and Emax, whose estimates are `values`, given `errors` (draws, 4) of the
+        coefficients.
 
         Noise only adds to a distance, so these estimates are biased upward. That makes the usual percentile a safe
         upper end. The lower end inverts a test: among true curves on the ray from the diagonal to the fitted curve, it

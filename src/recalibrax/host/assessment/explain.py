@@ -34,11 +34,15 @@ def assessment_notes(laid_out: LaidOut, measured: Measured, curvature: Test | No
             notes.append(
                 Note(
                     "no_interval",
-                    f"The {name} is {value:.0f}, at its bound, where no interval can be estimated. More events are needed.",
+                    f"The {name} is {value:.0f}, at its bound, where no interval can be estimated. More events are "
+                    "needed.",
                 )
             )
     if curvature is not None and curvature.p_value < 1 - level:
-        message = f"The calibration curve is not a straight line ({p_value(curvature.p_value)}), which the slope hides. Look at the curve."
+        message = (
+            f"The calibration curve is not a straight line ({p_value(curvature.p_value)}), which the slope hides. "
+            "Look at the curve."
+        )
         notes.append(Note("curvature", message))
     return [*notes, *censoring_notes(laid_out), *measured.jackknife.notes()]
 
@@ -50,7 +54,10 @@ def _missing(laid_out: LaidOut, name: str, status: Status) -> Note:
         "Compare observed and predicted risk by `groups` instead.",
     )
     if status == Status.EMPTY_CATEGORY:
-        reason = f"{'nobody' if laid_out.cohort.counts[1] == 0 else 'everyone'} of known status had the outcome {laid_out.event!r}"
+        reason = (
+            f"{'nobody' if laid_out.cohort.counts[1] == 0 else 'everyone'} of known status had the outcome "
+            f"{laid_out.event!r}"
+        )
         what += "" if name != "large" else ", AUC or IPA"
         remedy = "A larger cohort or another horizon is needed."
     elif status == Status.RANK_DEFICIENT:

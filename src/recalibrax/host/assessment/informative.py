@@ -28,8 +28,9 @@ def censoring_notes(laid_out: LaidOut) -> list[Note]:
     if not test.p_value < SIGNIFICANT:
         return []
     message = (
-        f"Censoring depends on the predicted risk of {laid_out.event!r} ({p_value(test.p_value)}), which the censoring model "
-        "ignores, so the estimates may be biased. Use rx.Cox with the prediction's logit, or what drives it, among the covariates."
+        f"Censoring depends on the predicted risk of {laid_out.event!r} ({p_value(test.p_value)}), which the "
+        "censoring model ignores, so the estimates may be biased. Use rx.Cox with the prediction's logit, or what "
+        "drives it, among the covariates."
     )
     return [Note("censoring_depends_on_prediction", message)]
 

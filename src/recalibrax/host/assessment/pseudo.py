@@ -29,7 +29,9 @@ _solve = jax.jit(LeastSquares.solve)
 
 @in_float64()
 def pseudo_values(outcome: Outcome, event: Label) -> np.ndarray:
-    """Each subject's pseudo-value for being in `event` at the horizon, within the censoring strata; 0 for a row left out."""
+    """Each subject's pseudo-value for being in `event` at the horizon, within the censoring strata; 0 for a row left
+    out.
+    """
     moves, state = _moves(outcome), _state_code(outcome, event)
     return np.asarray(_pseudo_values(moves, outcome.row_weights.cohort, state))[: outcome.n] * outcome.kept
 
@@ -65,7 +67,10 @@ def pseudo_notes(laid_out: LaidOut, measured: Measured, link: str) -> list[Note]
     """Compare with the Kaplan-Meier-weighted estimates, on the logit scale, by the jackknife of their difference."""
     outcome, notes, plan = laid_out.outcome, [], laid_out.outcome.subjects.censoring
     if plan.covariates is not None or plan.known_weights is not None:
-        message = "Pseudo-values use only the censoring strata, not Cox covariates or supplied weights. If censoring depends on more, use the weighted estimator."
+        message = (
+            "Pseudo-values use only the censoring strata, not Cox covariates or supplied weights. If censoring "
+            "depends on more, use the weighted estimator."
+        )
         notes.append(Note("pseudo_ignores_censoring_model", message))
         outcome = weigh(replace(outcome.subjects, censoring=replace(plan, covariates=None, known_weights=None)))
     if link != "logit" or outcome is not laid_out.outcome:
@@ -78,9 +83,9 @@ def pseudo_notes(laid_out: LaidOut, measured: Measured, link: str) -> list[Note]
         ours, theirs = measured.values[position], weighted.values[position]
         if abs(ours - theirs) > margin[position] + 1e-6:
             message = (
-                f"On the logit scale, pseudo-values give a {MEASURES[position].replace('_', '-')} of {number(ours)} and Kaplan-Meier weights "
-                f"{number(theirs)}, further apart than chance explains. Either censoring depends on the risk, or the line does not fit: "
-                "compare the curves, and try censoring strata."
+                f"On the logit scale, pseudo-values give a {MEASURES[position].replace('_', '-')} of {number(ours)} "
+                f"and Kaplan-Meier weights {number(theirs)}, further apart than chance explains. Either censoring "
+                "depends on the risk, or the line does not fit: compare the curves, and try censoring strata."
             )
             notes.append(Note("estimators_disagree", message))
     return notes
@@ -98,7 +103,8 @@ def _stays(outcome: Outcome) -> tuple[FollowUp, int]:
         return subjects.stays, subjects.status.levels.index(subjects.target.origin)  # type: ignore[arg-type]
     if subjects.follow_up is None:
         raise InputError(
-            "Pseudo-values need follow-up times, and without censoring they are the outcomes themselves. Use the weighted estimator."
+            "Pseudo-values need follow-up times, and without censoring they are the outcomes themselves. Use the "
+            "weighted estimator."
         )
     entered = np.where(subjects.status.codes > 0, subjects.status.codes, -1)
     return subjects.follow_up._replace(state=Factor(np.zeros(n, np.int32), subjects.status.levels), entered=entered), 0

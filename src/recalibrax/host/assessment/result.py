@@ -41,7 +41,8 @@ from recalibrax.host.verdict import Evidence, shift_bound
 class Assessment(Readable, Mapping[str, Estimate]):
     """How well one transition's risks fit a cohort: a mapping of measure to `Estimate`.
 
-    A measure that does not exist for these data is NaN, and `notes` says why. `link` is None for the weighted estimator.
+    A measure that does not exist for these data is NaN, and `notes` says why. `link` is None for the weighted
+    estimator.
     """
 
     laid_out: LaidOut
@@ -146,7 +147,9 @@ class Assessment(Readable, Mapping[str, Estimate]):
         counts: Column = None,
         progress: bool | None = None,
     ) -> AssessmentBootstrap:
-        """As `Fit.bootstrap`. `measures` chooses among the measures and "curve"; by default, all. The knots stay fixed."""
+        """As `Fit.bootstrap`. `measures` chooses among the measures and "curve"; by default, all. The knots stay
+        fixed.
+        """
         return bootstrap_together(
             [self.subject()], measures, Request(replicates, seed, scheme, strata, counts, progress)
         )[0]
@@ -154,7 +157,8 @@ class Assessment(Readable, Mapping[str, Estimate]):
     def subject(self) -> Subject:
         if self.link is not None:
             raise InputError(
-                "The bootstrap is for the weighted estimator. The pseudo-value intervals already include the estimation of the pseudo-values."
+                "The bootstrap is for the weighted estimator. The pseudo-value intervals already include the "
+                "estimation of the pseudo-values."
             )
         return Subject(self.laid_out, self.measured, self.smooth, self.level)
 
@@ -234,7 +238,9 @@ class Assessments(ByLabel[Assessment]):
         counts: Column = None,
         progress: bool | None = None,
     ) -> ByLabel[AssessmentBootstrap]:
-        """A mapping of category to bootstrap. Each replicate refits the weights once, for every category and measure."""
+        """A mapping of category to bootstrap. Each replicate refits the weights once, for every category and
+        measure.
+        """
         subjects = [assessment.subject() for assessment in self.values()]
         results = bootstrap_together(subjects, measures, Request(replicates, seed, scheme, strata, counts, progress))
         return ByLabel(dict(zip(self, results, strict=True)))

@@ -41,7 +41,9 @@ def weighted_quantiles(values: np.ndarray, weights: np.ndarray, shares: np.ndarr
 
 @dataclass(frozen=True, eq=False)
 class Spline:
-    """Features of x: 1, x - centre, and two spline terms made orthonormal to those, which keeps the fit well conditioned."""
+    """Features of x: 1, x - centre, and two spline terms made orthonormal to those, which keeps the fit well
+    conditioned.
+    """
 
     centre: float
     knots: np.ndarray

@@ -48,7 +48,8 @@ def choose_batching(rows: int, width: int) -> Batching:
     )
     if memory is not None:
         return Batching(_power_of_two(min(memory // 4 // lane_bytes, 2**27 // rows, 4096)), 1, 2)
-    # Vector instructions need several lanes even when one overflows the cache, and more lanes share each read of the data.
+    # Vector instructions need several lanes even when one overflows the cache, and more lanes share each read of the
+    # data.
     wanted = max(_CELLS_IN_CACHE // cells, 16 if width or rows < _CELLS_IN_CACHE else 32)
     lanes = _power_of_two(min(wanted, _WORKING_MEMORY // 2 // lane_bytes, 128))
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
@@ -65,7 +66,8 @@ def dispatch(
     progress: bool | None,
     label: str,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Estimates and statuses of the replicates with these `numbers`; `inputs` turns numbers into what the scheme draws from.
+    """Estimates and statuses of the replicates with these `numbers`; `inputs` turns numbers into what the scheme draws
+    from.
 
     Processes take the calls in turn, each call is sharded over a process's devices, and threads keep several in
     flight, since XLA does not spread this work over CPU cores by itself. Nothing is communicated until the end.

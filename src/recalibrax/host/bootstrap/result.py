@@ -63,7 +63,8 @@ class Bootstrap(Readable):
                 notes.append(
                     Note(
                         "too_many_failed",
-                        f"{message} That is too many for a {percent(self.level)} interval to be trusted, so none is given. {advice}",
+                        f"{message} That is too many for a {percent(self.level)} interval to be trusted, so none is "
+                        f"given. {advice}",
                     )
                 )
             else:
@@ -71,11 +72,17 @@ class Bootstrap(Readable):
                     Note("failed_replicates", f"{message} Intervals use the others, so they are a little too narrow.")
                 )
         if self.replicates * (1 - self.level) / 2 < _FEWEST_IN_A_TAIL * (1 - 1e-9):
-            message = f"{self.replicates:,} replicates are too few to place the ends of a {percent(self.level)} interval. Use 2,000 or more."
+            message = (
+                f"{self.replicates:,} replicates are too few to place the ends of a {percent(self.level)} interval. "
+                "Use 2,000 or more."
+            )
             notes.append(Note("few_replicates", message))
         clusters = self._replicates.outcome.clusters
         if clusters is not None and len(clusters.levels) < FEW_CLUSTERS:
-            message = f"Resampling only {len(clusters.levels)} clusters understates the uncertainty. Prefer the fit's own intervals, which allow for that."
+            message = (
+                f"Resampling only {len(clusters.levels)} clusters understates the uncertainty. Prefer the fit's own "
+                "intervals, which allow for that."
+            )
             notes.append(Note("few_clusters", message))
         return tuple(notes)
 
@@ -159,14 +166,16 @@ class Bootstrap(Readable):
 
     def _warn(self, level: float, stacklevel: int) -> None:
         message = (
-            f"{int((~self.ok).sum()):,} of {self.replicates:,} replicates failed, too many for a {percent(level)} interval to be "
-            "trusted, so its ends are NaN. See the bootstrap's `notes`."
+            f"{int((~self.ok).sum()):,} of {self.replicates:,} replicates failed, too many for a {percent(level)} "
+            "interval to be trusted, so its ends are NaN. See the bootstrap's `notes`."
         )
         warnings.warn(message, UnreliableIntervalWarning, stacklevel=stacklevel)
 
 
 class FitBootstrap(Bootstrap):
-    """Replicates of a fit. `draws["intercept"]` and `draws["slope"]` have replicates first, and NaN where one failed."""
+    """Replicates of a fit. `draws["intercept"]` and `draws["slope"]` have replicates first, and NaN where one
+    failed.
+    """
 
     def __init__(self, replicates: Replicates, record: FitRecord, jackknife: Jackknife) -> None:
         super().__init__(replicates, record.values, jackknife, record.level)
@@ -183,7 +192,9 @@ class FitBootstrap(Bootstrap):
     def predict_interval(
         self, predictions: Table, level: float | None = None, *, categories: Sequence[Label] | None = None
     ) -> tuple[Table, Table]:
-        """(lower, upper): percentile intervals for each new subject's updated probabilities, shaped as `Fit.predict` is."""
+        """(lower, upper): percentile intervals for each new subject's updated probabilities, shaped as `Fit.predict`
+        is.
+        """
         level, coding = self.level if level is None else check_level(level), self._record.coding
         probabilities = coding.read(predictions, Rows(), categories)
         if intervals.too_many_failed(int((~self.ok).sum()), self.replicates, level):

@@ -152,6 +152,6 @@ def _require_same_in_every_process(job: Job, request: Request, count: int) -> No
     everyone = process_allgather(np.array([*settings, *data, estimates], np.float64))
     if not np.allclose(everyone, everyone[0], rtol=1e-10, atol=0):
         raise InputError(
-            "Under jax.distributed the processes share each bootstrap, so all must call it with the same data, seed and options, "
-            "on the same number and kind of devices. They differ here."
+            "Under jax.distributed the processes share each bootstrap, so all must call it with the same data, seed "
+            "and options, on the same number and kind of devices. They differ here."
         )

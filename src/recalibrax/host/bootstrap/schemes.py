@@ -28,7 +28,10 @@ class Frame(NamedTuple):
 
     def notes(self) -> list[Note]:
         alone = int((np.bincount(self.stratum) == 1).sum())
-        message = f"{plural(alone, 'unit')} cannot vary, being alone in a design stratum, so intervals are too narrow. Merge those strata."
+        message = (
+            f"{plural(alone, 'unit')} cannot vary, being alone in a design stratum, so intervals are too narrow. "
+            "Merge those strata."
+        )
         return [Note("single_unit_strata", message)] if alone else []
 
 
