@@ -37,21 +37,26 @@ def test_two_risk_groups_solved_by_hand_in_float32():
     assert fit.slope == pytest.approx(slope, abs=2e-5)
     assert fit.loglik == pytest.approx(np.log([0.08, 0.92, 0.2, 0.8]) @ [8, 92, 20, 80], rel=1e-5)
     np.testing.assert_allclose(F.predict(fit, [0.1, 0.3, 1.2]), [0.08, 0.2, np.nan], atol=1e-5)
+    by_slope = jax.vmap(F.predict, (0, None))(F.Recalibration(np.zeros(2), np.array([1.0, 2.0])), np.array([0.25]))
+    np.testing.assert_allclose(by_slope, [[0.25], [0.1]], rtol=1e-5)
 
 
-@pytest.mark.parametrize("model", ["kaplan_meier", "cox"])
-def test_the_pipeline_equals_the_hosts(cohort, matrix, x64, model):
+def test_stratified_kaplan_meier_weights_with_ties_and_case_weights():
+    time, event = [1, 1, 1, 2, 2, 2, 3, 3, 3, 4, 4, 1, 2], [1, 1, 1, 0, 0, 0, 1, 1, 0, 0, 1, 0, 1]
+    weights = F.kaplan_meier_weights(time, event, 4, [1] * 11 + [3, 1], strata=[0] * 11 + [5, 5])
+    np.testing.assert_allclose(weights, [1, 1, 1, 0, 0, 0, 1.6, 1.6, 0, 2.4, 2.4, 0, 4], rtol=1e-6)
+
+
+def test_the_pipeline_equals_the_hosts(cohort, matrix, x64):
     strata, cluster = np.arange(N) % 2, np.arange(N) // 2
     time = np.ceil(cohort.time * 20) / 20
     category = F.category_at(time, cohort.event, 1)
     matrix = with_structural_zeros(matrix, np.asarray(category))
 
     def weights(case):
-        if model == "cox":
-            return F.cox_weights(time, cohort.event, 1, 1e4 + cohort.covariates, case, strata=strata)
-        return F.kaplan_meier_weights(time, cohort.event, 1, case, strata=strata)
+        return F.cox_weights(time, cohort.event, 1, 1e4 + cohort.covariates, case, strata=strata)
 
-    censoring = rx.Cox(cohort.covariates, strata) if model == "cox" else rx.KaplanMeier(strata)
+    censoring = rx.Cox(cohort.covariates, strata)
     outcome = rx.first_transition(time, cohort.event, horizon=1, censoring=censoring, cluster=cluster)
     host = rx.recalibrate(matrix, outcome, categories=["none", 1, 2], form="diagonal", structural=[2])
     options = {"form": "diagonal", "structural": [2]}
@@ -116,12 +121,10 @@ def test_derivatives_in_predictions_case_weights_and_ridge(cohort, matrix, x64):
 
 
 def test_derivatives_through_the_cox_model(cohort, x64):
-    y, (x1, x2) = F.category_at(cohort.time, cohort.event, 1) == 1, cohort.covariates.T
+    x1, x2 = cohort.covariates.T
 
     def function(x):
-        case = jnp.exp(x[0] * x2)
-        weights = case * F.cox_weights(cohort.time, cohort.event, 1, x1 + x[1] * x2, case)
-        return F.recalibrate(cohort.predictions[1], y, weights).slope
+        return F.cox_weights(cohort.time, cohort.event, 1, x1 + x[1] * x2, jnp.exp(x[0] * x2)) @ x1 / N
 
     assert_derivatives_match_differences(function, np.array([[0.2, 0.5], [-0.1, 1.0]]))
 
@@ -150,8 +153,9 @@ def test_a_failed_lane_spoils_only_itself(cohort):
     assert np.isnan(np.array(fits[:3])[:, 2:]).all()
     alone = [float(derivative(1.0, np.full(9, lane))[0]) / 9 for lane in (0, 1)]
     assert gradient == pytest.approx(sum(alone), rel=1e-4)
-    assert fits.slope[0] == pytest.approx(rx.recalibrate(cohort.predictions[1], cohort.category == 1).slope, abs=1e-4)
-    assert F.recalibrate(p[1], y[1], weights[1]).slope == pytest.approx(float(fits.slope[1]), abs=1e-5)
+    for lane in (0, 1):
+        without_padding = rx.recalibrate(cohort.predictions[1][lane:], cohort.category[lane:] == 1)
+        assert fits.slope[lane] == pytest.approx(without_padding.slope, abs=1e-4)
 
 
 def test_errors_of_a_failed_fit_are_nan_and_their_gradient_stays_finite():

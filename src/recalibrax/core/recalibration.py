@@ -41,14 +41,14 @@ class Recalibration(NamedTuple):
 
     intercept: Any
     slope: Any
-    loglik: Any = np.nan
-    status: Any = Status.OK.value
+    loglik: Any = None
+    status: Any = None
     structural: tuple[int, ...] = Structural()
 
     @property
     def ok(self) -> Array:
         """Whether the estimate exists."""
-        return jnp.asarray(self.status) == Status.OK.value
+        return jnp.asarray(self.status is None or self.status == Status.OK.value)
 
 
 class Coefficients(NamedTuple):

@@ -13,6 +13,7 @@ from jax.typing import ArrayLike
 from recalibrax.core import forms, recalibration
 from recalibrax.core import horizon as at_horizon
 from recalibrax.core.recalibration import Coefficients, Options, Recalibration
+from recalibrax.host.columns import as_labels
 from recalibrax.host.errors import InputError, check_choice, check_count
 from recalibrax.host.limits import MAX_CATEGORIES
 
@@ -105,8 +106,11 @@ def loglik(
     structural: Sequence[int] = (),
     logits: bool = False,
 ) -> Array:
-    """The weighted log-likelihood of `predictions` once updated by `fit`, or as they stand if `fit` is None."""
-    structural = structural if fit is None else (*fit.structural, *structural)
+    """The weighted log-likelihood of `predictions` once updated by `fit`, or as they stand if `fit` is None.
+
+    `structural` is needed only without a fit, which carries its own.
+    """
+    structural = structural if fit is None else fit.structural
     given, codes, row_weights, _, options = _problem(predictions, category, weights, "full", 0, structural, logits)
     if fit is not None:
         _check_fit(fit, given)
@@ -219,7 +223,7 @@ def _predictions(predictions: ArrayLike, form: str, structural: Sequence[int], l
             f"`predictions` must have shape (n,), or (n, K + 1) with 2 to {MAX_CATEGORIES} categories, "
             f"not {given.shape}. Use jax.vmap for a batch."
         )
-    declared = {check_count("structural", code, 1, _destinations(given)) for code in structural}
+    declared = {check_count("structural", code, 1, _destinations(given)) for code in as_labels(structural)}
     if declared and logits:
         raise InputError("`structural` zeros need probabilities, not `logits`.")
     return given, Options(form, tuple(sorted(declared)), bool(logits))
