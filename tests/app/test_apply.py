@@ -48,7 +48,7 @@ def test_errors_and_warnings_about_risks(cli, refusal, model, new, tmp_path):
     new.write_text("Title\nid,p_death\n1,0.2\n2,30\n")
     assert "Column 'p_death' must lie between 0 and 1, but is 30 and the like in line 4 of" in refusal(*command)
     new.write_text("id,p_death\n1,0.999\n")
-    assert "extrapolation" in cli(*command).err
+    assert "(the first is line 2) lie far outside" in cli(*command).err
 
 
 def test_no_input_is_overwritten(refusal, model, new, tmp_path):

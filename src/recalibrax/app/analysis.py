@@ -89,14 +89,16 @@ class Analysis:
         # Most notes do not name their category, so only those about the data as a whole are merged across parts.
         shared, once = {*self.sample.outcome.notes, *self.coded.notes}, dict[object, tuple[str, Note]]()
         for title, note in found:
-            once.setdefault(note if note in shared or note.code == "few_events" else (title, note), (title, note))
+            once.setdefault(
+                note if note in shared or note.code in ("few_events", "few_clusters") else (title, note), (title, note)
+            )
         return [(title, vocabulary_of(self.config).note(note)) for title, note in once.values()]
 
     @contextmanager
-    def attempt(self, part: str, *also: type[Exception]) -> Iterator[None]:
+    def attempt(self, part: str, also: type[Exception] = NotEstimableError) -> Iterator[None]:
         try:
             yield
-        except (NotEstimableError, *also) as error:
+        except (NotEstimableError, also) as error:
             self.failures[part] = vocabulary_of(self.config)(error)
 
 
@@ -233,7 +235,7 @@ def _cross_validate(analysis: Analysis) -> None:
     full = config.update.form == "full" or (
         len(analysis.coded.coding.categories) == 2 and config.update.form != "intercept"
     )
-    bayes = {"posterior": True, "prior": _prior(config)} if drawn and full and not drawn.groups else {}
+    bayes: dict[str, Any] = {"posterior": True, "prior": _prior(config)} if drawn and full and not drawn.groups else {}
     with analysis.attempt(CROSS_VALIDATION, InputError):  # such as too few clusters
         analysis.cross_validation = cross_validate(
             sample.risks, sample.outcome, folds=folds, seed=config.seed, level=config.level, **bayes, **_options(sample)

@@ -1,6 +1,8 @@
 """The command line. It imports a command only to run it, so `--help` needs neither JAX nor pandas."""
 
 import argparse
+import atexit
+import gc
 import importlib
 import os
 import sys
@@ -15,14 +17,10 @@ BAD_INPUT = 2
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit status: 0, or 2 for bad input."""
     arguments = parser().parse_args(argv)
-    from recalibrax.app.cache import use_compilation_cache
+    if argv is None:
+        _set_up_process(arguments.command)
     from recalibrax.host.errors import InputError, NotEstimableError
 
-    if argv is None:  # the process is ours, so its settings are too
-        use_compilation_cache()
-        if arguments.command == "demo":  # on so small a cohort, optimising a program takes longer than running it
-            os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
-        sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         importlib.import_module(f"recalibrax.app.commands.{arguments.command}").execute(arguments)
         sys.stdout.flush()
@@ -35,6 +33,19 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return 130
     return 0
+
+
+def _set_up_process(command: str) -> None:
+    """Global settings, which are ours to change only when we are the program and not a call from another."""
+    from recalibrax.app.cache import use_compilation_cache
+
+    use_compilation_cache()
+    if command == "demo":  # on so small a cohort, optimising a program takes longer than running it
+        os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
+    # Importing and tracing make many objects that live to the end, and searching them for cycles only costs time.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
 
 
 def parser() -> argparse.ArgumentParser:

@@ -1,5 +1,6 @@
 """recalibrax apply: a saved update, on the predictions in a file."""
 
+import re
 import sys
 import warnings
 from argparse import Namespace
@@ -68,14 +69,21 @@ def _predict(model: Any, table: Table, columns: dict[Label, str], options: dict[
         warnings.simplefilter("always", ExtrapolationWarning)
         updated = model.predict(risks, **options)
     for warning in caught:
-        print(f"recalibrax: warning: {warning.message}", file=sys.stderr)
+        message = re.sub(
+            r"row (\d+), counting from 0",
+            lambda row: f"{table.noun} {table.cells.index[int(row[1])]}",
+            str(warning.message),
+        )
+        print(f"recalibrax: warning: {message}", file=sys.stderr)
     return {next(iter(risks)): updated} if model.record.coding.single else updated
 
 
 def _usual(coding: Coding, saved: dict[Label, str]) -> dict[Label, list[str]]:
-    """The column that a run used. For a model saved from Python, the label itself, bare or after p_."""
+    """The column that a run used, if it used one. For a model saved from Python, the label itself, bare or after p_."""
     labels = coding.categories[1:] if coding.single else coding.categories + coding.dropped
-    return {label: [saved[label]] if label in saved else [f"p_{label}", str(label)] for label in labels}
+    if saved:
+        return {label: [saved[label]] if label in saved else [] for label in labels}
+    return {label: [f"p_{label}", str(label)] for label in labels}
 
 
 def _stated(pairs: list[str], coding: Coding) -> dict[Label, str]:

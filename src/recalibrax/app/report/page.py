@@ -21,7 +21,7 @@ class Report:
         record = [
             ("Versions", ", ".join(f"{name} {version}" for name, version in versions(analysis).items())),
             ("Seed", str(analysis.config.seed)),
-            *((each["file"], f"SHA-256 {each['sha256']}") for each in checksums(analysis)),
+            *(("Input", f"{each['file']}, SHA-256 {each['sha256']}") for each in checksums(analysis)),
         ]
         self.sections = [
             verdict(analysis),

@@ -17,19 +17,19 @@ _ACROSS = 3
 
 
 class Picture(NamedTuple):
-    """`draw` gets a list of `count` axes, each of `size` inches."""
+    """`draw` gets axes of `size` inches for each of the `panels`."""
 
     draw: Callable[[Sequence[Axes]], object]
     caption: str
     size: tuple[float, float] = (3.9, 4.2)
-    count: int = 1
+    panels: int = 1
 
     def data_uri(self) -> str:
-        across = min(self.count, _ACROSS)
-        down, buffer = math.ceil(self.count / across), io.BytesIO()
+        across = min(self.panels, _ACROSS)
+        down, buffer = math.ceil(self.panels / across), io.BytesIO()
         with style.context(["default", _STYLE]), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph .* missing|constrained_layout not applied")
             figure = Figure((self.size[0] * across, self.size[1] * down), layout="constrained")
-            self.draw([figure.add_subplot(down, across, place + 1) for place in range(self.count)])
+            self.draw([figure.add_subplot(down, across, place + 1) for place in range(self.panels)])
             figure.savefig(buffer, format="svg", metadata={"Date": None, "Creator": None})
         return f"data:image/svg+xml;base64,{base64.b64encode(buffer.getvalue()).decode()}"

@@ -178,9 +178,8 @@ def _posterior(analysis: Analysis, drawn: Posterior) -> Iterator[Block]:
         columns["SD between sites"] = [*map(number, record.groups.spread.mean((0, 1)))]
     yield _grid(columns, "")
     if drawn.groups and len(drawn.groups) <= _MOST_SITES:
-        for own in np.flatnonzero(layout.basis.any(2)[:, 0]):
-            places = dict.fromkeys(layout.basis[own, [0, own + 1]].argmax(1))
-            names = [layout.names[place] for place in places if layout.form != "intercept" or place == own]
+        for own, row in enumerate(layout.basis):
+            names = [layout.names[entry.argmax()] for entry in row[[0, own + 1]] if entry.any()]
             size = (4.7, 1.1 + 0.21 * (len(drawn.groups) + 2))
             yield Picture(partial(_forests, drawn, names), "Each site's update, partially pooled.", size, len(names))
     if analysis.by_site:
@@ -189,7 +188,7 @@ def _posterior(analysis: Analysis, drawn: Posterior) -> Iterator[Block]:
 
 def _forests(drawn: Posterior, names: list[str], axs: Sequence[Axes]) -> None:
     for name, ax in zip(names, axs, strict=True):
-        plots.forest(drawn, name, ax=ax)
+        plots.forest(drawn, name, ax=ax).locator_params("x", nbins=5)
 
 
 def _by_site(scores: GroupPerformance) -> Grid:

@@ -2,7 +2,7 @@
 
 from recalibrax.app.analysis import POSTERIOR, UPDATE, Analysis
 from recalibrax.app.report.blocks import Items, Section
-from recalibrax.app.report.words import candidate, risk_of, scored_as
+from recalibrax.app.report.words import candidate, in_a_series, risk_of, scored_as
 from recalibrax.host.cross_validate import NO_UPDATE, CrossValidation
 from recalibrax.host.errors import plural
 from recalibrax.host.inference import Estimate
@@ -21,9 +21,7 @@ def verdict(analysis: Analysis) -> Section:
         pairs.append(("In the holdout", analysis.evaluation.verdict()))
     pairs.append(("The saved update", _saved(analysis)))
     if notes := analysis.notes():
-        pairs.append(
-            ("Before you publish", f"Read the {'note' if len(notes) == 1 else f'{len(notes)} notes'} under Notes.")
-        )
+        pairs.append(("Before you publish", f"Read the {'note' if len(notes) == 1 else f'{len(notes)} notes'}."))
     return Section("Verdict", [Items(pairs)])
 
 
@@ -40,11 +38,13 @@ def _advice(analysis: Analysis) -> str:
         return "" if analysis.evaluation else "That was not measured. It takes cross-validation or a holdout."
     if len(validation.held_out) == 1:
         return "Cross-validation cannot tell, since no update could be fitted in every fold."
+    unscored = [candidate(name, count) for name in validation.failed]
+    caveat = f" It could not score {in_a_series(unscored)}, for want of an estimate in some fold." if unscored else ""
     if validation.recommended == NO_UPDATE:
         best = f"the best update ({candidate(validation.best, count)}) gained no more than chance could explain"
         reason = "none of the updates did better" if validation.best == NO_UPDATE else best
-        return f"Cross-validation recommends leaving the predictions as they are: {reason}."
-    return f"Cross-validation recommends an update: {candidate(validation.recommended, count)}."
+        return f"Cross-validation recommends leaving the predictions as they are: {reason}.{caveat}"
+    return f"Cross-validation recommends an update: {candidate(validation.recommended, count)}.{caveat}"
 
 
 def _effect(change: Estimate) -> str:
