@@ -84,7 +84,8 @@ def test_no_events_and_separation_leave_the_other_measures():
     assert {"no_calibration_in_the_large", "no_slope", "no_interval"} <= codes(empty)
     assert separated["auc"].value == pytest.approx(1)
     assert np.isnan([separated["slope"].value, separated["auc"].lower, empty["auc"].value]).all()
-    assert "Calibration of the risk of 1" in str(empty)
+    assert "nobody of known status" in empty.verdict()
+    assert "separate the outcomes" in separated.verdict()
 
 
 def test_the_measures_and_their_influence_match_the_definitions(cohort, assessment):

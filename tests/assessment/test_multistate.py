@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -75,7 +77,7 @@ def test_impossible_histories_name_the_subject(rows, message):
 
 
 def test_the_layouts_of_survival_and_mstate(history):
-    stays = [(i, a, start, stop, b) for (i, start, a), (j, stop, b) in zip(ROWS, ROWS[1:], strict=False) if i == j]
+    stays = [(i, a, start, stop, b) for (i, start, a), (j, stop, b) in pairwise(ROWS) if i == j]
     split = [(4, "well", 0, 5, "censored"), (4, "well", 5, 9, "censored"), *(stay for stay in stays if stay[0] != 4)]
     ids, current, start, stop, event = zip(*split[::-1], strict=True)
     number = {"well": 1, "ill": 2, "dead": 3}
@@ -97,11 +99,7 @@ def test_the_layouts_of_survival_and_mstate(history):
 
 def test_pseudo_values_are_derivatives_of_the_product_integral(history):
     code = {"well": 0, "ill": 1, "dead": 2}
-    stays = [
-        (i - 1, code[a], start, stop, code.get(b))
-        for (i, start, a), (j, stop, b) in zip(ROWS, ROWS[1:], strict=False)
-        if i == j
-    ]
+    stays = [(i - 1, code[a], start, stop, code.get(b)) for (i, start, a), (j, stop, b) in pairwise(ROWS) if i == j]
     expected = aalen_johansen(stays, 3, 5, np.ones(6))[:, None] + 6 * influence(
         lambda case: aalen_johansen(stays, 3, 5, case), 6, slice(6)
     )

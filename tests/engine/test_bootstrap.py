@@ -205,6 +205,16 @@ def test_percentile_and_prediction_intervals(fit):
     assert_allclose(boot.predict_interval(new, 0.9), np.quantile(updated, [0.05, 0.95], axis=0))
 
 
+def test_few_clusters_widen_the_interval_as_they_do_the_wald_interval(cohort):
+    fit = rx.recalibrate(cohort.predictions[1], cohort.outcome(cluster=np.arange(250) % 10), event=1)
+    boot = fit.bootstrap(500)
+    widening = (fit["slope"].upper - fit.slope) / (stats.norm.ppf(0.975) * fit.slope_se)
+    assert widening > 1.2
+    assert_allclose(
+        boot.interval("slope") - fit.slope, widening * (np.quantile(boot.draws["slope"], [0.025, 0.975]) - fit.slope)
+    )
+
+
 def test_bca_matches_scipy_for_a_mean():
     sample = np.random.default_rng(0).exponential(size=40)
     theirs = stats.bootstrap((sample,), np.mean, n_resamples=4000, rng=np.random.default_rng(1))

@@ -53,7 +53,7 @@ def scatter(fit: Fit, predictions: Table, *, ax: Axes | None = None, categories:
 def weights(outcome: Outcome, *, ax: Axes | None = None) -> Axes:
     """The distribution of the censoring weights of those whose status is known, on a logarithmic count axis."""
     ax, known = axes(ax, (5.5, 3.5)), outcome.weights[outcome.weights > 0]
-    ax.hist(known, 40, (known.min(), max(known.max(), known.min() + 0.1)), color=COLOURS[0], log=True)
+    ax.hist(known, bins=40, range=(known.min(), max(known.max(), known.min() + 0.1)), color=COLOURS[0], log=True)
     ax.set(xlabel="Censoring weight", ylabel="Subjects", ylim=(0.6, None))
     ax.set_title(f"Largest {known.max():.2f}; effective sample size {outcome.effective_n:,.0f}", fontsize="medium")
     return ax

@@ -27,6 +27,7 @@ _PART_OF = {
     for part, positions in POSITIONS.items()
     for name in np.array([*MEASURES, *["curve"] * 4])[positions].tolist()
 }
+_BOUNDS = {"observed_expected": (0, np.inf), "brier": (0, 1), "ipa": (-np.inf, 1), "auc": (0, 1)}
 
 
 class Subject(NamedTuple):
@@ -57,7 +58,7 @@ class AssessmentBootstrap(Bootstrap):
     def band(
         self, p: Column, level: float | None = None, *, simultaneous: bool = False
     ) -> tuple[np.ndarray, np.ndarray]:
-        """(lower, upper) for the curve at `p`: pointwise percentiles, or a band that holds over the cohort's whole
+        """(lower, upper) for the curve at `p`: pointwise, or holding over the cohort's whole
         range.
         """
         level = self.level if level is None else check_level(level)
@@ -79,20 +80,20 @@ class AssessmentBootstrap(Bootstrap):
         return f"Bootstrap for {self.event}"
 
     def _curve_draws(self, level: float) -> np.ndarray | None:
-        draws = self._replicates.values[:, POSITIONS["curve"]]
+        """The replicates of the curve's coefficients, if enough succeeded."""
+        draws, estimates = self._replicates.values[:, POSITIONS["curve"]], self._estimates[POSITIONS["curve"]]
         draws = draws[~np.isnan(draws[:, 0])]
-        return (
-            None
-            if len(draws) < 2 or intervals.too_many_failed(self.replicates - len(draws), self.replicates, level)
-            else draws
-        )
+        if len(draws) < 2 or intervals.too_many_failed(self.replicates - len(draws), self.replicates, level):
+            return None
+        return estimates + (draws - estimates) * max(self._widening(position, level) for position in POSITIONS["curve"])
 
     def _ends(self, position: int, level: float, method: str) -> tuple[np.ndarray, np.ndarray]:
         name, nothing = MEASURES[position], np.full(2, np.nan)
         if on_boundary(name, self._estimates[position]):
             return nothing, nothing
         if name not in GAPS:
-            return super()._ends(position, level, method)
+            ends, errors = super()._ends(position, level, method)
+            return ends.clip(*_BOUNDS.get(name, (-np.inf, np.inf))), errors
         draws = self._curve_draws(level)
         if self._curve is None or draws is None:
             return nothing, nothing

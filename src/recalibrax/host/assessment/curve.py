@@ -55,17 +55,18 @@ class Curve:
         return float(np.quantile(np.concatenate([np.abs(block @ standardised.T).max(1) for block in blocks]), level))
 
     def band(self, draws: np.ndarray, risks: Column, level: float, simultaneous: bool) -> np.ndarray:
-        """(2, m), from bootstrap `draws` of the coefficients."""
-        risks, design = self.design(risks)
+        """(2, m), from bootstrap `draws` of the coefficients.
+
+        It is symmetric on the link scale: percentiles would double the spline's bias where subjects are sparse.
+        """
+        (risks, design), errors = self.design(risks), draws - self.coefficients
         if simultaneous:
             covariance = np.cov(draws.T)
-            margin = self.critical_value(draws - self.coefficients, covariance, level) * _spread(design, covariance)
-            return self.risks_from(risks, design @ self.coefficients + np.outer([-1, 1], margin))
-        blocks = np.array_split(design, -(-len(design) * len(draws) // 2**22))
-        tails = [(1 - level) / 2, (1 + level) / 2]
-        return self.risks_from(
-            risks, np.hstack([np.quantile(block @ draws.T, tails, axis=1) for block in blocks if len(block)])
-        )
+            margin = self.critical_value(errors, covariance, level) * _spread(design, covariance)
+        else:
+            blocks = np.array_split(design, min(len(design), -(-len(design) * len(draws) // 2**22)))
+            margin = np.concatenate([np.quantile(np.abs(block @ errors.T), level, axis=1) for block in blocks])
+        return self.risks_from(risks, design @ self.coefficients + np.outer([-1, 1], margin))
 
     def gap_intervals(self, values: np.ndarray, level: float, errors: np.ndarray | None = None) -> np.ndarray:
         """(2, 4) for ICI, E50, E90 and Emax, whose estimates are `values`, given `errors` (draws, 4) of the

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from recalibrax.core.measures import GAPS
+from recalibrax.core.status import Status
 from recalibrax.host.assessment import bins
 from recalibrax.host.assessment.bootstrap import AssessmentBootstrap, Subject, bootstrap_together
 from recalibrax.host.assessment.curve import Curve, read_curve_points
@@ -164,23 +165,22 @@ class Assessment(Readable, Mapping[str, Estimate]):
 
     def verdict(self) -> str:
         """One plain sentence, which claims no more than the intervals show."""
-        name = "large" if "line" in self.measured.failures else "line"
-        slope, bound = None if name == "large" else tuple(self["slope"][2:]), None
-        if name not in self.measured.failures and self.link != "cloglog":
-            layout, positions = (
-                Layout("full" if slope else "intercept", self.laid_out.predictions.coding),
-                POSITIONS[name],
+        cohort, failure = self.laid_out.cohort, self.measured.failures.get("line")
+        if min(cohort.counts) == 0:
+            return (
+                f"No calibration can be estimated, since {'everyone' if cohort.counts[1] else 'nobody'} of known "
+                f"status had the outcome; the mean predicted risk is {cohort.mean_predicted[1]:.1%}."
             )
-            bound = shift_bound(
-                layout,
-                self.measured.values[positions],
-                self.measured.uncertainty.select(positions),
-                self.level,
-                self.laid_out.x[None],
-                self.outcome,
-            )
+        if failure == Status.SEPARATED or "large" in self.measured.failures:
+            return "The predictions separate the outcomes, so these data give no slope and cannot measure calibration."
+        positions, bound = POSITIONS["large" if failure else "line"], None
+        if self.link != "cloglog":
+            layout = Layout("intercept" if failure else "full", self.laid_out.predictions.coding)
+            values, uncertainty = self.measured.values[positions], self.measured.uncertainty.select(positions)
+            bound = shift_bound(layout, values, uncertainty, self.level, self.laid_out.x[None], self.outcome)
+        slope = None if failure else (self["slope"].lower, self["slope"].upper)
         bends = self.curvature_test is not None and self.curvature_test.p_value < 1 - self.level
-        return Evidence(self.level, slope, self.test, bound, self.laid_out.cohort, name == "large", bends).verdict()
+        return Evidence(self.level, slope, self.test, bound, cohort, bool(failure), bends).verdict()
 
     def rows(self) -> list[dict[str, Any]]:
         return [{"category": self.event, "measure": name, **estimate._asdict()} for name, estimate in self.items()]

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy import special
 
 from recalibrax.core.status import Status
 from recalibrax.host.bootstrap import intervals
@@ -80,8 +81,8 @@ class Bootstrap(Readable):
         clusters = self._replicates.outcome.clusters
         if clusters is not None and len(clusters.levels) < FEW_CLUSTERS:
             message = (
-                f"Resampling only {len(clusters.levels)} clusters understates the uncertainty. Prefer the fit's own "
-                "intervals, which allow for that."
+                f"Resampling only {len(clusters.levels)} clusters understates the uncertainty, so the intervals "
+                "are widened as the Wald intervals are. Report them, not the spread of the draws."
             )
             notes.append(Note("few_clusters", message))
         return tuple(notes)
@@ -148,10 +149,26 @@ class Bootstrap(Readable):
         draws = self._successful(position)
         if intervals.too_many_failed(self.replicates - len(draws), self.replicates, level):
             return np.full(2, np.nan), np.full(2, np.nan)
-        if method == "percentile":
-            return intervals.interval(draws, level)
-        influence = self._replicates.frame.centred_totals(self._jackknife.influence[position])
-        return intervals.interval(draws, level, (self._estimates[position], intervals.acceleration(influence)))
+        estimate, bca = self._estimates[position], None
+        if method == "bca":
+            influence = self._replicates.frame.centred_totals(self._jackknife.influence[position])
+            bca = estimate, intervals.acceleration(influence)
+        ends, errors = intervals.interval(draws, level, bca)
+        extra = self._widening(position, level) - 1
+        return ends + extra * (ends - estimate), errors * (1 + extra)
+
+    def _widening(self, position: int, level: float) -> float:
+        """Resampling few clusters is as overconfident as their plain standard error, and gets the same correction."""
+        if self._jackknife.left_out is None:
+            return 1.0
+        uncertainty = self._jackknife.select([position]).uncertainty(self._replicates.outcome)
+        clusters, plain, wide = (
+            self._jackknife.left_out.shape[1],
+            uncertainty.covariance,
+            uncertainty.interval_covariance,
+        )
+        inflation = np.fmax(clusters / (clusters - 1), (wide / plain).item() if plain.item() > 0 else np.nan)
+        return float(np.sqrt(inflation) * uncertainty.multiplier(level) / special.ndtri((1 + level) / 2))
 
     def _interval(self, name: str, level: float | None, method: str, which: int) -> tuple[Any, Any]:
         check_choice("method", method, intervals.METHODS)
