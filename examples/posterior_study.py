@@ -149,10 +149,10 @@ def sites_table(results):
 
 
 STUDIES = {
-    "loss": (loss, loss_table, list(product(MISCALIBRATION, SIZES)), 60),
+    "loss": (loss, loss_table, list(product(MISCALIBRATION, SIZES)), 30),
     "coverage": (coverage, coverage_table, list(product(DESIGNS)), 1000),
-    "calibration": (calibration, calibration_table, [("Normal",), ("default",)], 500),
-    "sites": (sites, sites_table, [(250,), (1000,)], 30),
+    "calibration": (calibration, calibration_table, [("Normal",), ("default",)], 300),
+    "sites": (sites, sites_table, [(250,), (1000,)], 20),
 }
 
 

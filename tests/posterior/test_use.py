@@ -154,3 +154,9 @@ def test_prior_sensitivity_tells_a_tight_prior_from_a_wide_one(binary):
     assert tight.prior[1] > 0.05
     assert tight.wider[1] < tight.mean[1] < tight.tighter[1] < 1
     assert "prior_matters" in [note.code for note in tight.notes]
+
+
+def test_evaluate_scores_the_posterior_mean(binary, binary_posterior):
+    risk, events = (column[:200] for column in binary)
+    expected = -np.log(np.abs(1 - events - binary_posterior.predict(risk))).mean()
+    assert binary_posterior.evaluate(risk, events).log_loss["after"].value == pytest.approx(expected)

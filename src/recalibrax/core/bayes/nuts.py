@@ -48,7 +48,7 @@ def advance(density: Density, chain: Chain, tuning: Tuning, normals: Array, keys
     _, leapfrog = hmc_util.velocity_verlet(density.potential, hmc_util.euclidean_kinetic_energy)
 
     def step(chain: Chain, noise: tuple[Array, Array]) -> tuple[Chain, Transition]:
-        size = jnp.exp(jnp.where(tuning.adapting, *chain.averaging[:2]))
+        size = jnp.exp(jnp.where(tuning.adapting, chain.averaging[0], chain.averaging[1]))
         momentum = noise[0] * lax.rsqrt(tuning.variances)
         tree = hmc_util.build_tree(
             leapfrog,

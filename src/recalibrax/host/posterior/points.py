@@ -1,7 +1,7 @@
 """The weighted points that the posterior's likelihood sums over: the rows, or for one transition a few nodes."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -106,7 +106,7 @@ def _on_nodes(rows: Points, budget: int) -> Points:
     return Points(np.stack([np.ones_like(at), at]), np.ones((1, len(at)), bool), weights, rows.totals, half_width)
 
 
-def _in_blocks(by_group: Sequence[Points], size: int) -> tuple[np.ndarray, ...]:
+def _in_blocks(by_group: Sequence[Points], size: int) -> tuple[Any, ...]:
     """Padding has weight 0, and a group's first block carries its totals."""
     lengths = np.array([len(points.weights) for points in by_group])
     blocks = np.maximum(-(-lengths // size), 1)
@@ -123,4 +123,4 @@ def _in_blocks(by_group: Sequence[Points], size: int) -> tuple[np.ndarray, ...]:
     totals = np.zeros((total, *by_group[0].totals.shape))
     totals[first] = [points.totals for points in by_group]
     membership = np.pad(np.repeat(np.arange(len(blocks), dtype=np.int32), blocks), (0, total - blocks.sum()))
-    return *(laid_out([points[field] for points in by_group]) for field in range(3)), totals, membership  # type: ignore[misc]
+    return *(laid_out([points[field] for points in by_group]) for field in range(3)), totals, membership

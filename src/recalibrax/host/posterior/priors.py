@@ -43,7 +43,8 @@ class Normal(_Scales):
         """Over theta, which `report` takes to the reported parameters."""
         deviations = np.where(layout.ideal == 1, self.slope, self.cross)
         deviations[layout.positions("intercept")] = self.intercept
-        return Fixed(np.linalg.qr(np.linalg.solve(report, np.diag(deviations)).T, mode="r").T)
+        upper: Any = np.linalg.qr(np.linalg.solve(report, np.diag(deviations)).T, mode="r")
+        return Fixed(upper.T)
 
 
 @dataclass(frozen=True)

@@ -177,6 +177,7 @@ class Posterior(Readable):
             lambda probabilities: mean_probabilities(self.record, probabilities, codes)[0],
             categories=categories,
             level=self._level(level),
+            fitted_on=self.record.cohort,
         )
 
     def performance(self, folds: int = 5, *, seed: int = 0) -> GroupPerformance:
