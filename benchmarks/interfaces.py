@@ -111,7 +111,6 @@ def functions(n, seed):
         "`Assessment.bootstrap(200)`, the curve", lambda: assessment.bootstrap(200, measures=["curve"], progress=False)
     )
     measure("`plots.calibration`", lambda: rx.plots.calibration(assessment).figure.savefig(io.BytesIO()))
-    del assessment
     measure("`assess`, pseudo-values", printed(rx.assess, p, outcome, event=1, estimator="pseudo"))
     measure("`compare`, two models", printed(rx.compare, {"a": p, "b": cohort.truth[1]}, outcome, event=1))
     measure("`Fit.evaluate`, one transition", printed(single.evaluate, p, outcome))

@@ -175,7 +175,8 @@ def test_the_notes(plain):
         ((15, 25), 5, "too extreme"),
         ((5, 40), 5, "too compressed"),
         ((30, 10), 1, "run backwards"),
-        ((10, 30), 5, "close to ideal"),
+        ((10, 30), 1, "cannot tell"),
+        ((10, 30), 10, "close to ideal"),
     ],
 )
 def test_the_verdict_claims_what_the_intervals_show(events, copies, phrase):

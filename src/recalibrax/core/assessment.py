@@ -14,7 +14,7 @@ from jax import Array, lax
 from recalibrax.core import estimate, measures, nodes
 from recalibrax.core.likelihood import Model, Sample
 from recalibrax.core.measures import Ranked
-from recalibrax.core.refit import Parameters, Report
+from recalibrax.core.refit import Report
 from recalibrax.core.risk_sets import take
 from recalibrax.core.weighting import Refitted, Weights
 
@@ -26,10 +26,6 @@ class Transition(NamedTuple):
     category: Array
     report: Report
     ranked: Ranked
-
-    def parameters(self, free: Array, theta: Array) -> Parameters:
-        model, pinned = estimate.hold(self.model, free)
-        return Parameters(model, self.category, pinned, theta, self.report)
 
     def gaps(self, theta: Array, cohort: Array) -> Array:
         """For the spline's parameters (lanes, 4), and ranked cohort weights (n, lanes)."""

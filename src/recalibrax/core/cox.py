@@ -86,7 +86,8 @@ class CoxModel(NamedTuple):
     influence: Array  # (p, n): d beta / d weight
 
     def near(self, weights: Array) -> Array:
-        beta = differentiable(self.sets, self.covariates, weights[:, 0], self.beta)
+        # The influence values are the derivative of beta, so a step along them is exact to first order.
+        beta = self.beta + self.influence @ (weights - lax.stop_gradient(weights))[:, 0]
         return Stays.of(self.sets, self.covariates, weights).inverse_survival(beta[:, None], len(weights))
 
     def quick(self, weights: Array) -> tuple[Array, Array]:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array, lax
 
-_UNROLL_UP_TO = 4
+_UNROLL_UP_TO = 2
 
 
 class Inverse(NamedTuple):

@@ -107,13 +107,13 @@ def replicate_exactly(weighting: Weighting, statistic: Replicable, case: Array) 
     return values, jnp.where(solved[:, None], status, jnp.int32(Status.CENSORING_MODEL))
 
 
-def sensitivity(statistic: Statistic, weights: Weights, directions: Array) -> Weights:
-    """The derivatives (D, n) of `directions @ estimates` with respect to the two kinds of row weight."""
-    _, pull_back = jax.vjp(statistic.near, weights)
-    return jax.vmap(pull_back)(directions)[0]
+def derivatives(statistic: Statistic, weights: Weights, which: Array) -> tuple[Array, Weights]:
+    """The estimates, and the derivatives (D, n) of those numbered `which` in the two kinds of row weight."""
+    values, pull_back = jax.vjp(statistic.near, weights)
+    return values, jax.vmap(pull_back)(jax.nn.one_hot(which, len(values), dtype=values.dtype))[0]
 
 
-def through_censoring(weighting: Weighting, derivatives: Weights) -> Array:
-    """Carry one row of a `sensitivity` on to the case weights (n,): the infinitesimal jackknife's influence values."""
+def through_censoring(weighting: Weighting, by_row_weight: Weights) -> Array:
+    """Carry one row of `derivatives` on to the case weights (n,): the infinitesimal jackknife's influence values."""
     _, pull_back = jax.vjp(weighting.near, jnp.ones_like(weighting.sampling))
-    return pull_back(derivatives)[0]
+    return pull_back(by_row_weight)[0]

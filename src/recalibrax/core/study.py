@@ -67,7 +67,7 @@ def analyse(plan: Plan, setting: Setting, cohort: Cohort) -> Replicate:
     theta, status = estimate.solve(model, cohort.category, weights.known, start=start)
     parameters = Parameters(model, cohort.category, None, theta, report)
 
-    derivatives = refit.sensitivity(parameters, weights, jnp.eye(len(theta), dtype=theta.dtype))
+    _, derivatives = refit.derivatives(parameters, weights, jnp.arange(len(theta), dtype=jnp.int32))
     (influence,) = jax.vmap(pull_back)(derivatives)
     if plan.cluster_size > 1:
         influence = total_by(influence.T, cohort.cluster, -(-plan.size // plan.cluster_size)).T

@@ -41,7 +41,7 @@ class Weighting(NamedTuple):
     domain: Array | None = None  # (n,); for a subgroup, 0 outside it. The censoring model still sees everyone
 
     def near(self, case: Array) -> Weights:
-        """For case weights (n,) that are all 1: the cohort's own weights, differentiable in `case`."""
+        """For case weights (n,) that are all 1: the cohort's own weights, with their first derivative in `case`."""
         inverse_survival = None if self.censoring is None else self.censoring.near((case * self.sampling)[:, None])
         return Weights(*(weights[:, 0] for weights in self._factors(case[:, None], inverse_survival).weights()))
 

@@ -20,7 +20,7 @@ FEW_CLUSTERS = 50
 _FEW_DIRECTIONS = 4
 _DERIVATIVES_AT_ONCE = 2**22  # directions times rows
 
-_sensitivity = jax.jit(refit.sensitivity)
+_derivatives = jax.jit(refit.derivatives)
 _through_censoring = jax.jit(refit.through_censoring)
 
 
@@ -159,33 +159,41 @@ class Jackknife(NamedTuple):
         return [Note("few_clusters", message)]
 
 
-@in_float64()
 def jackknife(statistic: Statistic, values: np.ndarray, outcome: Outcome) -> Jackknife:
     """Differentiate a statistic, whose first estimates are `values`, through the whole pipeline."""
-    count = len(values)
+    return _differentiate(statistic, outcome, len(values))[1]
+
+
+def estimate_with_jackknife(statistic: Statistic, outcome: Outcome) -> tuple[np.ndarray, Jackknife]:
+    return _differentiate(statistic, outcome, None)
+
+
+@in_float64()
+def _differentiate(statistic: Statistic, outcome: Outcome, count: int | None) -> tuple[np.ndarray, Jackknife]:
+    """The first `count` estimates, or all of them, and their jackknife."""
     # A few directions go one at a time, so that statistics of different lengths share a compilation.
-    block = 1 if count <= _FEW_DIRECTIONS else min(count, max(2, _DERIVATIVES_AT_ONCE // outcome.size))
-    width = jax.eval_shape(evaluate, statistic, outcome.row_weights).size
-    influence = np.empty((count, outcome.n))
-    for first in range(0, count, block):
-        cohort, known = map(np.asarray, _sensitivity(statistic, outcome.row_weights, np.eye(block, width, first)))
-        for row in range(min(block, count - first)):
-            influence[first + row] = np.asarray(
-                _through_censoring(outcome.weighting, Weights(cohort[row], known[row]))
-            )[: outcome.n]
+    block = 1 if (count or 0) <= _FEW_DIRECTIONS else min(count or 0, max(2, _DERIVATIVES_AT_ONCE // outcome.size))
+    first, influence = 0, np.empty((1, 0))
+    while first < len(influence):
+        values, (cohort, known) = jax.device_get(
+            _derivatives(statistic, outcome.row_weights, np.arange(first, first + block))
+        )
+        values = np.array(values[:count])
+        influence = influence if first else np.empty((len(values), outcome.n))
+        for row, derivatives in zip(influence[first:], map(Weights, cohort, known), strict=False):
+            row[:] = np.asarray(_through_censoring(outcome.weighting, derivatives))[: outcome.n]
+        first += block
+    return values, Jackknife(influence, _leave_clusters_out(statistic, values, outcome))
+
+
+def _leave_clusters_out(statistic: Statistic, values: np.ndarray, outcome: Outcome) -> np.ndarray | None:
     if outcome.clusters is None or len(outcome.clusters.levels) >= FEW_CLUSTERS:
-        return Jackknife(influence, None)
+        return None
     assert outcome.subjects.cluster is not None
     codes = outcome.subjects.cluster.codes
     cases = (put((codes != code).astype(np.float64), outcome.size) for code in np.unique(codes[outcome.kept]))
     steps = [np.asarray(_one_step(statistic, _refit_weights(outcome.weighting, case))) for case in cases]
-    return Jackknife(influence, (np.array(steps)[:, :count] - values).T)
-
-
-@in_float64()
-def estimate_with_jackknife(statistic: Statistic, outcome: Outcome) -> tuple[np.ndarray, Jackknife]:
-    values = np.array(evaluate(statistic, outcome.row_weights))
-    return values, jackknife(statistic, values, outcome)
+    return (np.array(steps)[:, : len(values)] - values).T
 
 
 def sum_by_cluster(by_subject: np.ndarray, outcome: Outcome) -> np.ndarray:
@@ -200,11 +208,6 @@ def _refit_weights(weighting: Weighting, case: jax.Array) -> Weights:
     factors, solved = weighting.refit(case[:, None], exact=True)
     weights = factors.weights()
     return Weights(weights.cohort[:, 0], jax.numpy.where(solved[0], weights.known[:, 0], np.nan))
-
-
-@jax.jit
-def evaluate(statistic: Statistic, weights: Weights) -> jax.Array:
-    return statistic.near(weights)
 
 
 @jax.jit

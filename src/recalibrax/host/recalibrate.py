@@ -92,7 +92,7 @@ def fit_coded(
     theta, status, loglik, gain, information = maximum_likelihood(
         design.model, design.category, outcome.row_weights.known, penalty
     )
-    if status != Status.OK:
+    if int(status) != Status.OK:
         raise NotEstimableError(diagnostics.why_not_estimable(Status(int(status)), layout, cohort))
     parameters = Parameters(design.model, design.category, penalty, theta, design.report)
     report, information = np.asarray(design.report.matrix), np.asarray(information)

@@ -173,11 +173,7 @@ def _on_nodes(stack: Replicated, subjects: Sequence[Subject], fits: Sequence[str
         for name in set(fits) & set(measured.fits):
             fitted, count = measured.fits[name].fitted, len(POSITIONS[name])
             covariance = np.pad(measured.uncertainty.select(POSITIONS[name]).covariance, (0, 4 - count))
-            probes.append(
-                Probe.of(
-                    laid_out.core.parameters(put(FREE[name]), fitted.theta), np.asarray(fitted.information), covariance
-                )
-            )
+            probes.append(Probe.of(measured.fits[name].parameters, np.asarray(fitted.information), covariance))
         breaks = (spline.knots - spline.centre).tolist() if curve is not None and "curve" in fits else []
         plans.append(
             plan_panels(laid_out.core.model, laid_out.core.category, laid_out.outcome, spline.features, probes, breaks)

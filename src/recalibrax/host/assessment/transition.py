@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from recalibrax.core.assessment import Transition
-from recalibrax.core.estimate import Fitted
+from recalibrax.core.estimate import Fitted, hold
 from recalibrax.core.measures import Ranked
+from recalibrax.core.refit import Parameters
 from recalibrax.core.status import Status
 from recalibrax.host.assessment.spline import FREE, IDEAL, Spline, to_link, weighted_quantiles
 from recalibrax.host.cohort import Cohort, describe_cohort
@@ -27,6 +28,7 @@ class Part(NamedTuple):
     values: np.ndarray
     jackknife: Jackknife
     fitted: Fitted
+    parameters: Parameters
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,14 +54,16 @@ class LaidOut:
         """The fit, or why there is none."""
         if name == "curve" and self.spline.problem:
             return Status.RANK_DEFICIENT
-        parameters = self.core.parameters(put(FREE[name]), put(np.zeros(4)))
+        model, pinned = hold(self.core.model, put(FREE[name]))
+        parameters = Parameters(model, self.core.category, pinned, put(np.zeros(4)), self.core.report)
         fitted = maximum_likelihood(
             parameters.model, parameters.category, self.outcome.row_weights.known, parameters.penalty
         )
-        if fitted.status != Status.OK:
+        if int(fitted.status) != Status.OK:
             return Status(int(fitted.status))
         values = (IDEAL + np.asarray(self.core.report.matrix) @ np.asarray(fitted.theta))[FREE[name] > 0]
-        return Part(values, jackknife(parameters._replace(theta=fitted.theta), values, self.outcome), fitted)
+        parameters = parameters._replace(theta=fitted.theta)
+        return Part(values, jackknife(parameters, values, self.outcome), fitted, parameters)
 
 
 @in_float64()
