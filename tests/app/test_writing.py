@@ -29,6 +29,12 @@ def test_text_keeps_its_spelling_dialect_and_encoding(source):
     assert rewritten(source, "out.csv").read_bytes() == expected.encode("cp1252")
 
 
+def test_the_extension_chooses_tabs(source):
+    tabs = rewritten(source, "out.tsv")
+    assert tabs.read_bytes().startswith(b"id\tnote\tp\tn\tnew\r\n007\ta;b\t0,50\t1\t0,125")
+    assert extended(read_table(tabs), {}, source) == rewritten(source, "out.csv").read_bytes()
+
+
 @pytest.mark.parametrize(("name", "read"), [("out.parquet", pd.read_parquet), ("out.dta", pd.read_stata)])
 def test_typed_formats_keep_leading_zeros(source, name, read):
     frame = read(rewritten(source, name))

@@ -33,7 +33,7 @@ from recalibrax.host.posterior.fit import posterior
 from recalibrax.host.posterior.performance import GroupPerformance
 from recalibrax.host.posterior.priors import Normal
 from recalibrax.host.posterior.result import Posterior
-from recalibrax.host.predictions import Predictions, read_predictions
+from recalibrax.host.predictions import Predictions, code_predictions, read_predictions
 from recalibrax.host.recalibrate import fit_coded
 from recalibrax.host.target import NONE
 
@@ -111,7 +111,7 @@ def analyse(config: Config, folder: Path) -> Analysis:
         coded, holdout = _coded(sample), read_holdout(sample, folder)
         if holdout is not None:
             with holdout.table.naming_lines():
-                coded.coding.read(holdout.risks, holdout.outcome.new_rows())
+                code_predictions(coded.coding, holdout.risks, holdout.outcome)
         with sample.table.naming_lines():
             analysis = Analysis(sample, coded, _transitions(sample, coded), holdout=holdout)
             for step in (_horizons, _subgroups, _update, _posterior, _holdout, _cross_validate, _bootstrap):

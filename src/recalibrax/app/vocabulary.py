@@ -21,6 +21,8 @@ IN_A_CONFIGURATION = {
     "`event` is 1,": "The event is 1,",
     "firth=True": "`update.firth = true`",
     "form='intercept'": "`update.form = 'intercept'`",
+    "form='diagonal'": "`update.form = 'diagonal'`",
+    "(rx.posterior)": "(a [posterior] section)",
     "rx.posterior": "[posterior]",
     "rx.cross_validate": "[cross_validation]",
     "rx.recalibrate with firth=True": "`update.firth = true`",

@@ -29,7 +29,7 @@ def execute(arguments: Namespace) -> None:
     if arguments.horizon is not None:
         check_between("--horizon", arguments.horizon, 0, np.inf)
     table = read_table(arguments.file, sheet=arguments.sheet)
-    write_atomically({out: draft(table, out.parent, arguments.horizon).encode()})
+    write_atomically({out: draft(table, out.parent, arguments.horizon).encode(errors="surrogateescape")})
     print(
         f"Wrote {out}. Check its guesses, fill in any line marked TO DO, and then: recalibrax run {out} --out results"
     )

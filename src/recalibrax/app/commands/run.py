@@ -48,7 +48,8 @@ def _check_folder(out: Path, config: Config, path: Path) -> None:
     if not next(folder for folder in (out, *out.absolute().parents) if folder.exists()).is_dir():
         raise InputError(f"--out must be a folder, but {out} is a file or lies under one.")
     protect_inputs(
-        [out / name for name in (REPORT, RESULTS, MODEL)], [path, *(path.parent / file for file in config.files)]
+        [out / name for name in (REPORT, RESULTS, MODEL)],
+        [path, *(path.parent / Path(file).expanduser() for file in config.files)],
     )
 
 

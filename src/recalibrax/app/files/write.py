@@ -48,8 +48,10 @@ def _frame(table: Table, added: dict[str, np.ndarray], cells: pd.DataFrame) -> p
 
 def _text(table: Table, added: dict[str, np.ndarray], path: Path) -> bytes:
     form = table.text_format or TextFormat()
-    if path.suffix.lower() != table.path.suffix.lower():
-        form = form._replace(delimiter="\t" if path.suffix.lower() == ".tsv" else ",")
+    if path.suffix.lower() == ".tsv":
+        form = form._replace(delimiter="\t")
+    elif path.suffix.lower() == ".csv" != table.path.suffix.lower() and form.delimiter == "\t":
+        form = form._replace(delimiter=";" if table.decimal == "," else ",")
     if not table.text_format:
         _refuse_formulas(table)
     frame = _frame(table, added, table.cells)

@@ -60,8 +60,8 @@ def _measures(analysis: Analysis) -> Iterator[str]:
     )
     if any(each.smooth is not None for each in analysis.transitions.values()):
         yield (
-            "Calibration curves used a restricted cubic spline with four knots; intervals for their distances from the "
-            "diagonal (ICI, E50, E90 and Emax) inverted a simulated test, since those distances are biased upward."
+            "Calibration curves used a restricted cubic spline with four knots. Their distances from the diagonal "
+            "(ICI, E50, E90 and Emax) are biased upward, so the lower limits inverted a simulated test."
         )
     outcome = analysis.sample.outcome
     if analysis.subgroups:
@@ -92,6 +92,7 @@ def _uncertainty(analysis: Analysis) -> Iterator[str]:
             (" of whole clusters", clusters),
             (f" within {' and '.join(as_list(plan.strata))}", plan.strata),
             (", refitting the censoring model in each", refitted),
+            (", widened for the small number of clusters", 0 < clusters < FEW_CLUSTERS),
         )
 
 

@@ -9,7 +9,7 @@ from recalibrax import plots
 from recalibrax.app.analysis import Analysis
 from recalibrax.app.report.blocks import Beside, Block, Grid, Section
 from recalibrax.app.report.pictures import Picture
-from recalibrax.app.report.words import MEASURES, category, risk_of, with_interval
+from recalibrax.app.report.words import MEASURES, category, risk_of, share, with_interval
 from recalibrax.app.sample import Sample
 from recalibrax.host.assessment.result import Assessment
 from recalibrax.host.columns import Label
@@ -30,9 +30,9 @@ def cohort(analysis: Analysis) -> Section:
             [
                 category(label),
                 f"{found.counts[1]:,}",
-                f"{found.observed[1]:.1%}",
-                f"{found.mean_predicted[1]:.1%}",
-                f"{low:.1%} to {high:.1%}",
+                share(found.observed[1]),
+                share(found.mean_predicted[1]),
+                f"{share(low)} to {share(high)}",
             ]
         )
     weighted = (

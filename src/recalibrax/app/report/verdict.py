@@ -2,7 +2,7 @@
 
 from recalibrax.app.analysis import POSTERIOR, UPDATE, Analysis
 from recalibrax.app.report.blocks import Items, Section
-from recalibrax.app.report.words import candidate, in_a_series, risk_of, scored_as
+from recalibrax.app.report.words import candidate, in_a_series, risk_of, scored_as, share
 from recalibrax.host.cross_validate import NO_UPDATE, CrossValidation
 from recalibrax.host.errors import plural
 from recalibrax.host.inference import Estimate
@@ -12,16 +12,16 @@ def verdict(analysis: Analysis) -> Section:
     pairs = []
     for each in analysis.transitions.values():
         cohort, sentence = each.laid_out.cohort, each.verdict()
-        means = f"On average {cohort.mean_predicted[1]:.1%} was predicted and {cohort.observed[1]:.1%} observed"
+        means = f"On average {share(cohort.mean_predicted[1])} was predicted and {share(cohort.observed[1])} observed"
         means += f" ({plural(cohort.counts[1], 'event')})."
-        pairs.append((risk_of(each), sentence if "mean predicted" in sentence else f"{means} {sentence}"))
+        pairs.append((risk_of(each), sentence if "the observed risk" in sentence else f"{means} {sentence}"))
     if advice := _advice(analysis):
         pairs.append(("Whether to update", advice))
     if analysis.evaluation:
         pairs.append(("In the holdout", analysis.evaluation.verdict()))
     pairs.append(("The saved update", _saved(analysis)))
     if notes := analysis.notes():
-        pairs.append(("Before you publish", f"Read the {'note' if len(notes) == 1 else f'{len(notes)} notes'}."))
+        pairs.append(("Before you publish", str(notes[0][1]) if len(notes) == 1 else f"Read the {len(notes)} notes."))
     return Section("Verdict", [Items(pairs)])
 
 
