@@ -109,6 +109,21 @@ def test_replicates_match_the_definitions(cohort, assessment):
             assert draws[name][replicate] == pytest.approx(value, abs=1e-6), name
 
 
+def test_the_bootstrap_band_is_a_quantile_of_the_refitted_curves_errors(cohort, assessment):
+    counts, x = np.random.default_rng(1).multinomial(250, np.full(250, 1 / 250), 20), special.logit(assessment.risks)
+    basis = spline(x, np.quantile(x, [0.05, 0.35, 0.65, 0.95]))
+
+    def curve(case):
+        w = case * kaplan_meier_weights(cohort.time, cohort.event, 1, case)
+        fitted = logistic(basis[w > 0], cohort.event[w > 0] == 1, w[w > 0]).params
+        return fitted[0] + basis[:9] @ fitted[1:]
+
+    centre = curve(np.ones(250))
+    margin = np.quantile([np.abs(curve(case) - centre) for case in counts], 0.8, axis=0)
+    band = assessment.bootstrap(counts=counts).band(assessment.risks[:9], 0.8)
+    assert_allclose(band, special.expit([centre - margin, centre + margin]), atol=1e-6)
+
+
 def test_all_categories_share_replicates_with_single_fits(cohort):
     assessments = rx.assess(cohort.predictions, cohort.outcome())
     boots = assessments.bootstrap(400, measures=["slope", "curve"], seed=2)
@@ -118,10 +133,9 @@ def test_all_categories_share_replicates_with_single_fits(cohort):
     assert_allclose(boots[2].draws["slope"], single.bootstrap(400, seed=2).draws["slope"], atol=1e-6)
     assert list(boots[2].draws) == ["slope"]
     p = np.quantile(cohort.predictions[1], [0.3, 0.5, 0.7])
-    wald, (lower, upper), wide = assessments[1].curve(p), boots[1].band(p), boots[1].band(p, simultaneous=True)
-    assert_allclose([lower, upper], [wald.lower, wald.upper], atol=0.04)
-    assert (wide[0] < wald.lower).all()
-    assert (wide[1] > wald.upper).all()
+    (lower, upper), wide = boots[1].band(p), boots[1].band(p, simultaneous=True)
+    assert (wide[0] < lower).all()
+    assert (wide[1] > upper).all()
     assert len(assessments.to_frame()) == 33
 
 

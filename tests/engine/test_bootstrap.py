@@ -1,3 +1,5 @@
+import pickle
+
 import jax
 import numpy as np
 import pytest
@@ -160,13 +162,13 @@ def test_a_replicate_depends_only_on_the_seed_and_its_number(cohort, fit, monkey
 
 @pytest.mark.parametrize("n", [200, 2100])
 def test_multinomial_counts_have_the_multinomial_law(n):
-    counts = draw(rx.observed(np.arange(n) % 2), "multinomial", np.arange(2000))
+    counts = draw(rx.observed(np.arange(n) % 2), "multinomial", np.arange(8000))
     assert (counts.sum(1) == n).all()
     observed = np.bincount(counts.astype(int).clip(max=6).ravel())
     expected = np.diff(np.r_[0, stats.binom.cdf(np.arange(6), n, 1 / n), 1]) * counts.size
     assert stats.chisquare(observed, expected).pvalue > 1e-3
     assert stats.chisquare(counts.sum(0)).pvalue > 1e-3
-    assert counts[:, : n // 2].sum(1).var() == pytest.approx(n / 4, rel=0.1)
+    assert counts[:, : n // 2].sum(1).var() == pytest.approx(n / 4, rel=4 * np.sqrt(2 / 8000))
     for axis in (0, 1):
         assert abs(((counts - 1) * (np.roll(counts, 1, axis) - 1)).mean() + axis / n) < 4 / np.sqrt(counts.size)
 
@@ -213,6 +215,10 @@ def test_few_clusters_widen_the_interval_as_they_do_the_wald_interval(cohort):
     assert_allclose(
         boot.interval("slope") - fit.slope, widening * (np.quantile(boot.draws["slope"], [0.025, 0.975]) - fit.slope)
     )
+
+
+def test_a_fit_sent_to_another_process_keeps_its_precision(fit):
+    assert_array_equal(pickle.loads(pickle.dumps(fit)).bootstrap(20).draws["slope"], fit.bootstrap(20).draws["slope"])
 
 
 def test_bca_matches_scipy_for_a_mean():

@@ -42,7 +42,8 @@ class Scores(NamedTuple):
     def near(self, weights: Weights) -> Array:
         return measures.scores(self.ranked, self.ranked.arrange(weights))[:, 0]
 
-    one_step = near
+    def one_step(self, weights: Weights) -> Array:
+        return self.near(weights)
 
 
 class Gaps(NamedTuple):
@@ -93,7 +94,7 @@ class Replicated:
 
     def values(self, transition: Transition, theta: Array, ranked: Weights) -> Array:
         """(lanes, values) from the fits (lanes, fits, 4)."""
-        parts = [jax.vmap(jax.vmap(transition.report))(theta).reshape(len(theta), -1)]
+        parts = [transition.report(theta).reshape(len(theta), -1)]
         if self.scores:
             parts.append(measures.scores(transition.ranked, ranked).T)
         if self.gaps:

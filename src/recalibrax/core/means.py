@@ -17,7 +17,8 @@ class Means(NamedTuple):
     def near(self, weights: Weights) -> Array:
         return self.values @ weights.known / weights.known.sum()
 
-    one_step = near
+    def one_step(self, weights: Weights) -> Array:
+        return self.near(weights)
 
 
 class BinnedRatios(NamedTuple):
@@ -32,4 +33,5 @@ class BinnedRatios(NamedTuple):
         denominators = self.denominators @ totals
         return ratio(self.numerators @ totals, denominators, denominators > 0, jnp.nan)
 
-    one_step = near
+    def one_step(self, weights: Weights) -> Array:
+        return self.near(weights)

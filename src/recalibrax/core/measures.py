@@ -50,7 +50,10 @@ def gaps(ranked: Ranked, curve: Array, cohort: Array) -> Array:
     linear interpolation between repeated rows, and it is continuous in the weights.
     """
     distance, total = jnp.abs(curve - ranked.risk[:, None]), cohort.sum(0)
-    ordered, weights = (values.T for values in lax.sort((distance.T, cohort.T), num_keys=1))
+    order = _ascending(distance)
+    ordered, weights = (
+        jnp.take_along_axis(values, order, 0, mode="promise_in_bounds") for values in (distance, cohort)
+    )
     reached = _cumulative(weights)
 
     def quantile(share: float) -> Array:
@@ -60,6 +63,17 @@ def gaps(ranked: Ranked, curve: Array, cohort: Array) -> Array:
 
     largest = jnp.where(cohort > 0, distance, 0).max(0)
     return jnp.stack([(cohort * distance).sum(0) / total, quantile(0.5), quantile(0.9), largest])
+
+
+def _ascending(distance: Array) -> Array:
+    """The order of non-negative float64 values (n, lanes), to at least 25 bits.
+
+    Their bits sort as they do. With the row number in the last bits, one array is sorted, which is seven times
+    faster on a CPU than `argsort`.
+    """
+    low = (1 << (len(distance) - 1).bit_length()) - 1
+    bits = lax.bitcast_convert_type(lax.stop_gradient(distance), jnp.int64)
+    return lax.sort((bits & ~low | jnp.arange(len(distance))[:, None]).T).T & low
 
 
 def _cumulative(values: Array) -> Array:

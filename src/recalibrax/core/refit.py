@@ -45,7 +45,9 @@ class Report(NamedTuple):
     matrix: Array
 
     def __call__(self, theta: Array) -> Array:
-        return self.ideal + self.matrix @ theta
+        """For any leading axes on `theta`."""
+        departure = theta @ self.matrix.T
+        return jnp.broadcast_to(self.ideal, departure.shape) + departure
 
 
 class Parameters(NamedTuple):
@@ -79,7 +81,7 @@ class OnNodes(NamedTuple):
     def quick(self, weights: Refitted) -> tuple[Array, Array]:
         at_nodes, totals = self.panels.reduce(lambda rows: weights.weights(rows).known)
         theta, status = nodes.refit(self.model, Sample(at_nodes, totals[:, None]), self.theta, self.report.matrix)
-        return jax.vmap(self.report)(theta), status[:, None]
+        return self.report(theta), status[:, None]
 
 
 class FromAnchor(NamedTuple):
@@ -90,7 +92,7 @@ class FromAnchor(NamedTuple):
 
     def quick(self, weights: Refitted) -> tuple[Array, Array]:
         theta, status = self.anchor.refit(weights.weights(self.anchor.rows).known, self.report.matrix)
-        return jax.vmap(self.report)(theta), status[:, None]
+        return self.report(theta), status[:, None]
 
 
 def replicate_quickly(weighting: Weighting, shortcut: Shortcut, case: Array) -> tuple[Array, Array]:

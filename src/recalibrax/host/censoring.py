@@ -128,7 +128,7 @@ def risk_sets(follow_up: FollowUp, strata: Factor | None, size: int) -> RiskSets
     stays = size if follow_up.subject is None else padded_size(len(stratum))
     # A padding stay ends in the first opening slot, so it is never at risk.
     opens = put(np.asarray(sets.opens[:used]), padded_part(int(used), size), True)
-    return RiskSets(opens, *(None if part is None else put(np.asarray(part), stays) for part in sets[1:]))
+    return jax.tree.map(lambda part: put(part, stays), sets._replace(opens=sets.opens[:0]))._replace(opens=opens)
 
 
 def fit_censoring(

@@ -1,7 +1,7 @@
 """Users' columns and frames as NumPy arrays that are known to line up, and back again."""
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -22,8 +22,8 @@ class Factor(NamedTuple):
     codes: np.ndarray
     levels: tuple[Label, ...]
 
-    def is_in(self, labels: object) -> np.ndarray:
-        return np.array([level in labels for level in self.levels], bool)[self.codes]  # type: ignore[operator]
+    def is_in(self, labels: Container[Label]) -> np.ndarray:
+        return np.array([level in labels for level in self.levels], bool)[self.codes]
 
 
 @dataclass
@@ -141,10 +141,10 @@ def as_label(value: object) -> Label:
     return value if isinstance(value, Label) else str(value)
 
 
-def as_labels(values: object) -> tuple[Label, ...]:
+def as_labels(values: Any) -> tuple[Label, ...]:
     """One label, or any collection of them."""
     many = hasattr(values, "__iter__") and not isinstance(values, str | bytes)
-    return tuple(map(as_label, values if many else [values]))  # type: ignore[arg-type]
+    return tuple(map(as_label, values if many else [values]))
 
 
 def named_columns(name: str, table: Table) -> dict[Label, Column] | None:

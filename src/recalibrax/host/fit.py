@@ -22,11 +22,12 @@ from recalibrax.host.inference import Estimate, Jackknife, Test
 from recalibrax.host.outcome import Outcome
 from recalibrax.host.profile import profile_bounds
 from recalibrax.host.record import FitRecord
+from recalibrax.host.runtime import HoldsDeviceArrays
 from recalibrax.host.target import Target
 
 
 @dataclass(frozen=True, eq=False)
-class FitData:
+class FitData(HoldsDeviceArrays):
     """The subject-level side of a fit, which is never saved."""
 
     outcome: Outcome

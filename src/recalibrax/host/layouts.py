@@ -9,7 +9,7 @@ from recalibrax.host.errors import InputError, listing
 
 
 def from_intervals(
-    id: Column, start: Column, stop: Column, event: Column, initial: object, censored: Label
+    id: Column, start: Column, stop: Column, event: Column, initial: Column, censored: Label
 ) -> tuple[np.ndarray, ...]:
     """The columns id, time and state. An interval that ends in no transition is a censoring only if it is the last."""
     rows = Rows()

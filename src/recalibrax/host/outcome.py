@@ -22,7 +22,7 @@ from recalibrax.host.columns import Column, Factor, Label, Rows, as_label, as_la
 from recalibrax.host.display import Readable, text_table
 from recalibrax.host.errors import InputError, Note, check_between, listing, plural, refuse_rows, suggestion
 from recalibrax.host.limits import MAX_CATEGORIES
-from recalibrax.host.runtime import in_float64, padded_size, put
+from recalibrax.host.runtime import HoldsDeviceArrays, in_float64, padded_size, put
 from recalibrax.host.target import NONE, Target
 
 UNKNOWN = -1
@@ -44,7 +44,7 @@ class Subjects:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Outcome(Readable):
+class Outcome(Readable, HoldsDeviceArrays):
     """Each subject's category at the horizon, and censoring weights. Made by `observed`, `first_transition` or a
     `History`.
     """
@@ -276,7 +276,8 @@ def weigh(subjects: Subjects) -> Outcome:
     """Fit the censoring model."""
     follow_up, plan, sampling = subjects.follow_up, subjects.censoring, subjects.sampling
     n, kept, known = len(sampling), sampling > 0, subjects.status.codes != UNKNOWN
-    size, notes, model = padded_size(n), [], None
+    size, model = padded_size(n), None
+    notes: list[Note] = []
     fixed, on_device = known.astype(np.float64), put(sampling, size)
     if follow_up is not None:
         lost_mass.check_follow_up_reaches(follow_up, sampling, subjects.target)

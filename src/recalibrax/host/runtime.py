@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import fields
 from typing import Any
 
 import jax
@@ -21,6 +22,14 @@ def in_float64() -> Iterator[None]:
         jax.debug_nans(False),
     ):
         yield
+
+
+class HoldsDeviceArrays:
+    """A dataclass that is pickled with NumPy arrays. JAX's own would come back as float32 where x64 is off."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        values = {field.name: getattr(self, field.name) for field in fields(self)}  # type: ignore[arg-type]
+        return jax.tree.map(lambda leaf: np.asarray(leaf) if isinstance(leaf, Array) else leaf, values)
 
 
 def padded_size(count: int) -> int:

@@ -1,6 +1,7 @@
 """Plots with a mark for each subject: the update, and the censoring weights."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -28,7 +29,7 @@ def scatter(fit: Fit, predictions: Table, *, ax: Axes | None = None, categories:
     after = update(coding, fit.record.layout.matrices(fit.record.values)[None], before)[0][0]
     shown = range(int(coding.single), len(before))
     for code in shown:
-        style = {"color": COLOURS[code % len(COLOURS)], "marker": _MARKERS[code % len(_MARKERS)]}
+        style: dict[str, Any] = {"color": COLOURS[code % len(COLOURS)], "marker": _MARKERS[code % len(_MARKERS)]}
         ax.scatter(
             before[code],
             after[code],
@@ -38,7 +39,7 @@ def scatter(fit: Fit, predictions: Table, *, ax: Axes | None = None, categories:
             rasterized=True,
             label=literal(coding.categories[code]),
             **style,
-        )  # type: ignore[arg-type]
+        )
     top = min(1.0, 1.05 * max(before[shown].max(), after[shown].max()))
     ax.plot([0, top], [0, top], ":", color=GUIDE, lw=1)
     ax.set(

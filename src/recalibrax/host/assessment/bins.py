@@ -108,7 +108,7 @@ def net_benefit(laid_out: LaidOut, thresholds: Column, level: float) -> NetBenef
     if len(thresholds) > MAX_BINS:
         raise InputError(f"`thresholds` has {len(thresholds):,} values, and the limit is {MAX_BINS}.")
     edges, odds = np.unique(thresholds), thresholds / (1 - thresholds)
-    treated = np.arange(len(edges) + 1) > np.searchsorted(edges, thresholds)[:, None]
+    treated = np.arange(len(edges) + 1) > np.searchsorted(edges, thresholds[:, None])
     gains = (treated[:, :, None] * np.column_stack([-odds, np.ones_like(odds)])[:, None, :]).reshape(len(odds), -1)
     numerators = np.vstack([gains, np.tile([0.0, 1.0], len(edges) + 1)])
     values, uncertainty = _ratios(

@@ -139,7 +139,7 @@ def bootstrap_together(
         "scores" in wanted,
         "gaps" in wanted,
     )
-    others = [name for name in ("scores", "gaps") if name in wanted]
+    others: list[str] = [name for name in ("scores", "gaps") if name in wanted]
     estimates = np.concatenate([each.measured.values for each in subjects])
     job = Job(
         subjects[0].laid_out.outcome,

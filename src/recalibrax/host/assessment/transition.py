@@ -14,10 +14,11 @@ from recalibrax.host.assessment.spline import FREE, IDEAL, Spline, to_link, weig
 from recalibrax.host.cohort import Cohort, describe_cohort
 from recalibrax.host.columns import Label
 from recalibrax.host.design import maximum_likelihood
+from recalibrax.host.errors import InputError
 from recalibrax.host.inference import Jackknife, jackknife
 from recalibrax.host.outcome import Outcome
 from recalibrax.host.predictions import Coding, Predictions
-from recalibrax.host.runtime import in_float64, put
+from recalibrax.host.runtime import HoldsDeviceArrays, in_float64, put
 
 _TYPICAL_SUBJECTS = 101
 
@@ -32,7 +33,7 @@ class Part(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class LaidOut:
+class LaidOut(HoldsDeviceArrays):
     predictions: Predictions
     outcome: Outcome
     cohort: Cohort
@@ -73,6 +74,10 @@ def lay_out(predictions: Predictions, outcome: Outcome, link: str = "logit", mas
     x, order = to_link(risks, link), np.argsort(risks).astype(np.int32)
     kept = order[outcome.kept[order]]
     usable = kept[risks[kept] > 0]
+    if not len(usable):
+        raise InputError(
+            f"Every prediction for {predictions.coding.categories[1]!r} is 0, so there is nothing to assess."
+        )
     spline = Spline.for_cohort(
         x[usable], sampling[usable], (outcome.total_weights if link == "logit" else sampling)[usable]
     )

@@ -8,8 +8,10 @@ from scipy import special
 from recalibrax.core.assessment import Gaps, Scores
 from recalibrax.core.measures import GAPS, SCORES
 from recalibrax.core.status import Status
+from recalibrax.host.assessment.spline import FREE
 from recalibrax.host.assessment.transition import LaidOut, Part
 from recalibrax.host.inference import Estimate, Jackknife, Uncertainty, estimate_with_jackknife
+from recalibrax.host.runtime import HoldsDeviceArrays
 
 LINE = ("intercept", "slope")
 MEASURES = (*LINE, "calibration_in_the_large", *SCORES, *GAPS)
@@ -21,7 +23,7 @@ _LOG_SCALE, _LOGIT_SCALE = ("observed_expected",), ("brier", "auc")
 
 
 @dataclass(frozen=True, eq=False)
-class Measured:
+class Measured(HoldsDeviceArrays):
     """All of one transition's estimates. One that does not exist is NaN, with derivatives of 0."""
 
     fits: dict[str, Part]
@@ -59,7 +61,7 @@ def on_boundary(name: str, value: float) -> bool:
 
 def measure(laid_out: LaidOut, wanted: tuple[str, ...] = tuple(POSITIONS)) -> Measured:
     outcome = laid_out.outcome
-    attempts = {name: laid_out.fit(name) for name in ("large", "line", "curve") if name in wanted}
+    attempts = {name: laid_out.fit(name) for name in FREE if name in wanted}
     fits = {name: part for name, part in attempts.items() if isinstance(part, Part)}
     parts = {name: (part.values, part.jackknife) for name, part in fits.items()}
     if "scores" in wanted:
