@@ -29,7 +29,12 @@ DESIGNS = {
 }
 WRONG_MODELS = {"covariate-dependent": {"censoring": "kaplan_meier"}, "state-dependent": {"by_state": False}}
 SIZES = (200, 1000, 5000)
-COHORTS = {"intervals": (1000, 600, 300), "bands": (1000, 500, 250), "joint": (4000, 2000, 1000), "wrong": (1000,) * 3}
+COHORTS = {
+    "intervals": {200: 1000, 1000: 600, 5000: 300},
+    "bands": {200: 400, 1000: 200, 5000: 100},
+    "joint": {200: 4000, 1000: 2000, 5000: 1000},
+    "wrong": {200: 1000, 1000: 2000, 5000: 1000},
+}
 
 
 def draw(design, n, seed):
@@ -68,10 +73,10 @@ def bands(p, outcome, event, seed):
     boot = assessment.bootstrap(measures=["curve"], seed=seed, progress=False)
     points, grid = np.quantile(p, [0.1, 0.5, 0.9]), expit(np.linspace(*logit([p.min(), p.max()]), 100))
     curve, row = assessment.curve(points), {}
-    wald, percentile = covers(curve[2:], true_curve(points)), covers(boot.band(points), true_curve(points))
+    wald, resampled = covers(curve[2:], true_curve(points)), covers(boot.band(points), true_curve(points))
     for i, place in enumerate(("low risk", "median risk", "high risk")):
         row[f"{place}: bias"] = curve.value[i] - true_curve(points[i])
-        row[f"{place}: Wald"], row[f"{place}: percentile"] = wald[i], percentile[i]
+        row[f"{place}: Wald"], row[f"{place}: bootstrap"] = wald[i], resampled[i]
     row["whole curve: Wald"] = covers(assessment.curve(grid, simultaneous=True)[2:], true_curve(grid)).min()
     row["whole curve: bootstrap"] = covers(boot.band(grid, simultaneous=True), true_curve(grid)).min()
     return row
@@ -119,7 +124,7 @@ PARTS = {
 def run_cell(part, design, n, options, deadline):
     """A row for each of the cell's cohorts, computing those that its file lacks."""
     path = options.out / f"{part}-{design.replace(' ', '-')}-{n}-seed{options.seed}.jsonl"
-    cohorts = max(2, round(options.scale * COHORTS[part][SIZES.index(n)]))
+    cohorts = max(2, round(options.scale * COHORTS[part][n]))
     missing = range(len(path.read_text().splitlines()) if path.exists() else 0, cohorts)
     if missing:
         with path.open("a", buffering=1) as file:
@@ -171,7 +176,7 @@ def main(arguments=None):
         # A missing interval is counted in the tables instead.
         with warnings.catch_warnings(action="ignore", category=rx.UnreliableIntervalWarning):
             results[part] = {(d, n): run_cell(part, d, n, options, deadline) for d in designs for n in options.sizes}
-        if designs:
+        if results[part]:
             print(f"## {part}\n", *tables(results[part]), sep="\n")
     return results
 
