@@ -55,7 +55,7 @@ def rate(run, seconds, count=1):
     run(count)
     while (spent := timed(run, count)[0]) < seconds / 4:
         count *= 4
-    count = max(count, round(count * seconds / spent))
+    count *= max(1, round(seconds / spent))
     return count / np.median([timed(run, count)[0] for _ in range(3)])
 
 
@@ -67,7 +67,7 @@ def loop_rate(fit, problem, seconds):
 
 
 def only_draw(weighting, statistic, case):
-    total = case.sum(0)[:, None]
+    total = case[-1][:, None]
     return total, total < 0
 
 
@@ -78,7 +78,9 @@ def floor_rate(fit, seconds):
         arguments = build_scheme("multinomial", 0, sampling_frame(outcome, None), outcome.size), None, None
         batching = choose_batching(outcome.size, 1)
         return rate(
-            lambda count: dispatch(only_draw, arguments, np.arange(count), np.asarray, batching, False, ""), seconds, 64
+            lambda count: dispatch(only_draw, arguments, np.arange(count), np.asarray, batching, False, ""),
+            seconds,
+            256,
         )
 
 
@@ -98,7 +100,7 @@ def measure(name, seed, seconds):
     jax.clear_caches()
     first = timed(fit.bootstrap, 2000 if n < 100_000 else 100)[0]
     seeds = iter(range(10**6))
-    ours = rate(lambda count: fit.bootstrap(count, seed=next(seeds), progress=False), seconds, 64)
+    ours = rate(lambda count: fit.bootstrap(count, seed=next(seeds), progress=False), seconds, 256)
     library, by_hand = (loop_rate(peer(problem), problem, seconds) for peer in (peers.scikit_learn, peers.numpy_newton))
     obvious = "-"
     if target and not censoring:

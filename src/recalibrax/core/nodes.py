@@ -46,14 +46,6 @@ class Panels(NamedTuple):
         return at_nodes.reshape(len(at_nodes), -1), sums[:, NODES:].sum(0).T
 
 
-def polynomial_columns(position: Array, filled: Array, extra: Array) -> Array:
-    """`Panels.columns` from each row's position in its panel (-1 to 1) and its extra values, which come first."""
-    polynomials = [jnp.ones_like(position), position]
-    while len(polynomials) < NODES:
-        polynomials.append(2 * position * polynomials[-1] - polynomials[-2])
-    return jnp.where(filled[..., None, :], jnp.stack([*polynomials, *extra], axis=-2), 0)
-
-
 def refit(model: Model, sample: Sample, start: Array, report: Array, ridge: Ridge | None = None) -> tuple[Array, Array]:
     """Fit a model on nodes in each lane. The status is NOT_CONVERGED wherever the rows must decide.
 

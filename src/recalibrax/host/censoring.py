@@ -12,9 +12,9 @@ from recalibrax.core.risk_sets import RiskSets, index_risk_sets
 from recalibrax.host.columns import Column, Factor, Rows, Table, cross, is_categorical, named_columns, titled_columns
 from recalibrax.host.errors import InputError, NotEstimableError
 from recalibrax.host.limits import MAX_COX_COLUMNS
-from recalibrax.host.runtime import padded_part, padded_size, put
+from recalibrax.host.runtime import compiled, padded_part, padded_size, put
 
-_fit_cox = jax.jit(cox.fit)
+_fit_cox = compiled(cox.fit)
 
 
 @dataclass(frozen=True, eq=False)

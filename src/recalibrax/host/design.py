@@ -14,11 +14,11 @@ from recalibrax.core.refit import Report
 from recalibrax.host.errors import check_choice
 from recalibrax.host.outcome import Outcome
 from recalibrax.host.predictions import Coding, Predictions
-from recalibrax.host.runtime import in_float64, padded_size, put
+from recalibrax.host.runtime import compiled, in_float64, padded_size, put
 
 NAMES = ("intercept", "slope")
 
-maximum_likelihood = jax.jit(estimate.fit)
+maximum_likelihood = compiled(estimate.fit)
 
 
 @dataclass(frozen=True)
@@ -90,7 +90,7 @@ def build_design(predictions: Predictions, outcome: Outcome, form: str) -> Desig
     return Design(model, put(predictions.category, outcome.size), report, np.asarray(ratios)[:, : outcome.n])
 
 
-@partial(jax.jit, static_argnames=("structural", "form"))
+@partial(compiled, static_argnames=("structural", "form"))
 def _design(probabilities: Array, weights: Array, structural: tuple[int, ...], form: str) -> tuple[Model, Array, Array]:
     ratios = forms.log_ratios(probabilities, structural)
     model = forms.build_model(ratios, ratios.values @ weights / weights.sum(), form)

@@ -14,14 +14,14 @@ from recalibrax.core.weighting import Weighting, Weights
 from recalibrax.host.display import number, p_value, span
 from recalibrax.host.errors import Note
 from recalibrax.host.outcome import Outcome
-from recalibrax.host.runtime import in_float64, put
+from recalibrax.host.runtime import compiled, in_float64, put
 
 FEW_CLUSTERS = 50
 _FEW_DIRECTIONS = 4
 _DERIVATIVES_AT_ONCE = 2**22  # directions times rows
 
-_derivatives = jax.jit(refit.derivatives)
-_through_censoring = jax.jit(refit.through_censoring)
+_derivatives = compiled(refit.derivatives)
+_through_censoring = compiled(refit.through_censoring)
 
 
 class Estimate(NamedTuple):
@@ -203,13 +203,13 @@ def sum_by_cluster(by_subject: np.ndarray, outcome: Outcome) -> np.ndarray:
     return np.array([np.bincount(outcome.clusters.codes, row) for row in by_subject])
 
 
-@jax.jit
+@compiled
 def _refit_weights(weighting: Weighting, case: jax.Array) -> Weights:
     factors, solved = weighting.refit(case[:, None], exact=True)
     weights = factors.weights()
     return Weights(weights.cohort[:, 0], jax.numpy.where(solved[0], weights.known[:, 0], np.nan))
 
 
-@jax.jit
+@compiled
 def _one_step(statistic: Statistic, weights: Weights) -> jax.Array:
     return statistic.one_step(weights)

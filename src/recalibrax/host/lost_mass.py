@@ -1,6 +1,5 @@
 """Subjects whom nobody represents, because censoring emptied their risk set before the horizon."""
 
-import jax
 import numpy as np
 
 from recalibrax.core.kaplan_meier import inverse_survival
@@ -8,12 +7,12 @@ from recalibrax.core.risk_sets import RiskSets
 from recalibrax.host.censoring import FollowUp
 from recalibrax.host.columns import Factor
 from recalibrax.host.errors import InputError, Note
-from recalibrax.host.runtime import put
+from recalibrax.host.runtime import compiled, put
 from recalibrax.host.target import Target
 
 MOST_LOST = 0.05
 
-_inverse_survival = jax.jit(inverse_survival)
+_inverse_survival = compiled(inverse_survival)
 
 
 def check_follow_up_reaches(follow_up: FollowUp, sampling: np.ndarray, target: Target) -> None:

@@ -22,7 +22,7 @@ from recalibrax.host.columns import Column, Factor, Label, Rows, as_label, as_la
 from recalibrax.host.display import Readable, text_table
 from recalibrax.host.errors import InputError, Note, check_between, listing, plural, refuse_rows, suggestion
 from recalibrax.host.limits import MAX_CATEGORIES
-from recalibrax.host.runtime import HoldsDeviceArrays, in_float64, padded_size, put
+from recalibrax.host.runtime import HoldsDeviceArrays, compiled, in_float64, padded_size, put
 from recalibrax.host.target import NONE, Target
 
 UNKNOWN = -1
@@ -299,7 +299,7 @@ def weigh(subjects: Subjects) -> Outcome:
     return replace(outcome, notes=(*notes, *_weight_notes(outcome)))
 
 
-@jax.jit
+@compiled
 def _own_weights(weighting: Weighting) -> Weights:
     return weighting.near(jax.numpy.ones_like(weighting.sampling))
 

@@ -1,6 +1,5 @@
 """Profile-likelihood intervals and the likelihood-ratio test, which hold only for unweighted, unclustered data."""
 
-import jax
 import numpy as np
 from jax import Array
 from scipy import special
@@ -8,7 +7,7 @@ from scipy import special
 from recalibrax.core import estimate, likelihood
 from recalibrax.core.refit import Parameters
 from recalibrax.host.outcome import Outcome
-from recalibrax.host.runtime import in_float64
+from recalibrax.host.runtime import compiled, in_float64
 
 _DOUBLINGS = 20
 
@@ -43,7 +42,7 @@ def profile_bounds(
     return bounds
 
 
-@jax.jit
+@compiled
 def _profile(parameters: Parameters, weights: Array, origin: Array, directions: Array) -> Array:
     sample = likelihood.tally(parameters.model, parameters.category, weights)
     return estimate.profile(estimate.Objective(parameters.model, sample, parameters.penalty), origin, directions)

@@ -1,6 +1,6 @@
 """Running core functions from the host: in float64, on arrays padded to a few sizes so that compilations are reused."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import fields
 from typing import Any
@@ -10,6 +10,7 @@ import numpy as np
 from jax import Array
 
 _SMALLEST = 256
+_FEW_NUMBERS = 2**15
 
 
 @contextmanager
@@ -30,6 +31,20 @@ class HoldsDeviceArrays:
     def __getstate__(self) -> dict[str, Any]:
         values = {field.name: getattr(self, field.name) for field in fields(self)}  # type: ignore[arg-type]
         return jax.tree.map(lambda leaf: np.asarray(leaf) if isinstance(leaf, Array) else leaf, values)
+
+
+def compiled(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
+    """`jax.jit` for a program that runs once or twice a cohort. On small arrays, optimising it costs more than it
+    saves.
+    """
+    optimised = jax.jit(function, **options)
+    plain = jax.jit(function, compiler_options={"xla_backend_optimization_level": 0}, **options)
+
+    def call(*arguments: Any) -> Any:
+        small = max(getattr(leaf, "size", 0) for leaf in jax.tree.leaves(arguments)) <= _FEW_NUMBERS
+        return (plain if small and jax.default_backend() == "cpu" else optimised)(*arguments)
+
+    return call
 
 
 def padded_size(count: int) -> int:

@@ -1,6 +1,5 @@
 """Evidence that censoring depends on the prediction in a way that the censoring model ignores."""
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 
@@ -11,7 +10,7 @@ from recalibrax.host.assessment.transition import LaidOut
 from recalibrax.host.display import p_value
 from recalibrax.host.errors import Note
 from recalibrax.host.inference import chi_squared_test
-from recalibrax.host.runtime import in_float64
+from recalibrax.host.runtime import compiled, in_float64
 
 SIGNIFICANT = 0.01  # strict, since it is checked for every category of every assessment
 
@@ -35,7 +34,7 @@ def censoring_notes(laid_out: LaidOut) -> list[Note]:
     return [Note("censoring_depends_on_prediction", message)]
 
 
-@jax.jit
+@compiled
 def _score_test(weighting: Weighting, features: Array, cohort: Array) -> Array:
     model = weighting.censoring
     assert model is not None

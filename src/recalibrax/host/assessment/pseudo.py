@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-import jax
 import numpy as np
 from jax import Array
 
@@ -19,12 +18,12 @@ from recalibrax.host.display import number
 from recalibrax.host.errors import InputError, Note
 from recalibrax.host.inference import Jackknife, jackknife
 from recalibrax.host.outcome import Outcome, weigh
-from recalibrax.host.runtime import in_float64, padded_part, padded_size, put
+from recalibrax.host.runtime import compiled, in_float64, padded_part, padded_size, put
 
 PSEUDO_MEASURES = MEASURES[:3]
 
-_pseudo_values = jax.jit(Moves.pseudo_values)
-_solve = jax.jit(LeastSquares.solve)
+_pseudo_values = compiled(Moves.pseudo_values)
+_solve = compiled(LeastSquares.solve)
 
 
 @in_float64()

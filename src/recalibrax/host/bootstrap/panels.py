@@ -19,8 +19,6 @@ _PANEL_COUNTS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128)
 _GROUP_ROWS = 4096
 _PROBE_DISTANCE = 4.0  # standard errors
 
-_polynomial_columns = jax.jit(nodes.polynomial_columns)
-
 Features = Callable[[np.ndarray], np.ndarray]  # from the centred logit (m,) to a binary model's features (F, m)
 
 
@@ -115,11 +113,15 @@ def _lay_out(plan: Plan, shape: tuple[int, int, int], panels: int) -> tuple[node
 
     width = np.where(plan.high > plan.low, plan.high - plan.low, np.inf)
     position = (2 * plan.x - (plan.low + plan.high)[panel]) / width[panel]
-    columns = _polynomial_columns(
-        placed(position), placed(np.ones(len(panel), bool)), placed(plan.features(plan.x) * plan.events)
-    )
+    # T_0 is 1 on the filled places only, so that the recurrence leaves the padding 0.
+    extra, position = placed(plan.features(plan.x) * plan.events), placed(position)
+    columns = np.empty((*shape[:2], nodes.NODES + len(extra), shape[2]))
+    columns[:, :, 0], columns[:, :, 1] = placed(np.ones(len(panel))), position
+    for degree in range(2, nodes.NODES):
+        columns[:, :, degree] = 2 * position * columns[:, :, degree - 1] - columns[:, :, degree - 2]
+    columns[:, :, nodes.NODES :] = np.moveaxis(extra, 0, 2)
     points = np.pad(_nodes(plan.low[:, None], plan.high[:, None]), ((0, panels - len(padded)), (0, 0)))
-    laid_out = nodes.Panels(put(placed(plan.rows)), columns, put(placed(panel)[..., 0].copy()), put(points))
+    laid_out = nodes.Panels(put(placed(plan.rows)), put(columns), put(placed(panel)[..., 0].copy()), put(points))
     return laid_out, put(plan.features(points.ravel()))
 
 

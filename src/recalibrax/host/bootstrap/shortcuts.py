@@ -1,18 +1,17 @@
 """Choosing and preparing the shortcut for a fit's replicates."""
 
-import jax
 import numpy as np
 
 from recalibrax.core import anchor
 from recalibrax.core.refit import FromAnchor, OnNodes, Parameters, Shortcut
 from recalibrax.host.bootstrap.panels import Probe, lay_out, plan_panels
 from recalibrax.host.outcome import Outcome
-from recalibrax.host.runtime import padded_part, put
+from recalibrax.host.runtime import compiled, padded_part, put
 
 _MOST_CURVATURE_COLUMNS = 320
 _MOST_CURVATURE_BYTES = 2**27
 
-_build_anchor = jax.jit(anchor.build, static_argnames="curved")
+_build_anchor = compiled(anchor.build, static_argnames="curved")
 
 
 def shortcut_for(
