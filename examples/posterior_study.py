@@ -151,7 +151,7 @@ def sites_table(results):
 STUDIES = {
     "loss": (loss, loss_table, list(product(MISCALIBRATION, SIZES)), 30),
     "coverage": (coverage, coverage_table, list(product(DESIGNS)), 1000),
-    "calibration": (calibration, calibration_table, [("Normal",), ("default",)], 300),
+    "calibration": (calibration, calibration_table, [("Normal",), ("default",)], 600),
     "sites": (sites, sites_table, [(250,), (1000,)], 20),
 }
 
