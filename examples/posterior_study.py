@@ -121,7 +121,7 @@ def calibration_table(results):
     for cell, ranks in results.items():
         tests = [stats.chisquare(np.bincount(column.astype(int) // 10, minlength=10)).pvalue for column in ranks.T]
         inside = ((ranks >= 5) & (ranks < 95)).mean()
-        rows.append([*cell, len(ranks), ", ".join(f"{p:.2f}" for p in tests), f"{inside:.1%}"])
+        rows.append([*cell, len(ranks), ", ".join(f"{p:.3f}" for p in tests), f"{inside:.1%}"])
     return ["prior", "repetitions", "p-values of uniform ranks", "inside 90% intervals"], rows
 
 
@@ -151,7 +151,7 @@ def sites_table(results):
 STUDIES = {
     "loss": (loss, loss_table, list(product(MISCALIBRATION, SIZES)), 30),
     "coverage": (coverage, coverage_table, list(product(DESIGNS)), 1000),
-    "calibration": (calibration, calibration_table, [("Normal",), ("default",)], 600),
+    "calibration": (calibration, calibration_table, [("Normal",), ("default",)], 1600),
     "sites": (sites, sites_table, [(250,), (1000,)], 20),
 }
 
