@@ -115,7 +115,7 @@ def _in_blocks(by_group: Sequence[Points], size: int) -> tuple[Any, ...]:
     first = np.cumsum(blocks) - blocks
     place = np.concatenate([start * size + np.arange(length) for start, length in zip(first, lengths, strict=True)])
 
-    def laid_out(parts: list[np.ndarray]) -> np.ndarray:
+    def laid_out(parts: list[Any]) -> np.ndarray:
         grid = np.zeros((*parts[0].shape[:-1], total * size), parts[0].dtype)
         grid[..., place] = np.concatenate(parts, -1)
         return np.moveaxis(grid.reshape(*grid.shape[:-1], total, size), -2, 0)
