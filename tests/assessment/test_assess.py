@@ -214,6 +214,13 @@ def test_structural_zeros_count_in_the_scores_but_not_in_the_fits():
     )
 
 
+def test_a_category_that_structural_zeros_make_certain_mirrors_its_complement(cohort):
+    p = np.where((np.arange(250) % 3 == 0) & (cohort.category != 1), 0, cohort.predictions[1])
+    found = rx.assess({0: 1 - p, 1: p}, (cohort.category == 1).astype(int), structural=1)
+    for name in ("slope", "brier", "auc", *GAPS):
+        assert_allclose(found[0][name][:2], found[1][name][:2], atol=1e-8)
+
+
 def test_censoring_that_depends_on_the_prediction_is_noted_unless_modelled():
     cohort = rx.simulate.competing_risks(1000, 0.3, censored=0.3, dependence=0.8)
     ignored, modelled = (

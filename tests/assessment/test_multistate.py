@@ -97,6 +97,19 @@ def test_the_layouts_of_survival_and_mstate(history):
         rx.History.from_start_stop([1, 1], [0, 3], [2, 4], ["ill", "dead"], initial="well", absorbing="dead")
 
 
+def test_intervals_keep_the_rules_for_letter_case_and_float32():
+    stop = np.float32([0.2, 0.7, 0.7])
+    history = rx.History.from_start_stop(
+        [1, 1, 2], np.float32([0, 0.2, 0]), stop, ["Censored", "dead", "CENSORED"], initial="well", absorbing="dead"
+    )
+    assert history.first_transition([1, 2], origin="well", horizon=0.7).category.tolist() == ["dead", "none"]
+
+
+def test_another_landmark_is_another_target():
+    with pytest.raises(rx.InputError, match="landmark"):
+        rx.Target("first_transition", 5, landmark=2).require_same(rx.Target("first_transition", 5))
+
+
 def test_pseudo_values_are_derivatives_of_the_product_integral(history):
     code = {"well": 0, "ill": 1, "dead": 2}
     stays = [(i - 1, code[a], start, stop, code.get(b)) for (i, start, a), (j, stop, b) in pairwise(ROWS) if i == j]

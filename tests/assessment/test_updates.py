@@ -146,6 +146,14 @@ def test_subgroups_refit_the_censoring_model():
     )
 
 
+def test_a_subgroup_that_is_one_cluster_keeps_its_uncertainty(cohort):
+    site = np.arange(1000) % 2
+    results = [
+        rx.compare(cohort.predictions[1], cohort.outcome(cluster=each), by=site, event=1) for each in (None, site)
+    ]
+    assert_allclose(*(result.difference(1)["slope"] for result in results))
+
+
 def test_plots_draw_the_estimates_on_the_given_axes(cohort, fit):
     assessments, (figure, axs) = rx.assess(cohort.predictions, cohort.outcome(), level=0.8), pyplot.subplots(2, 3)
     rx.plots.panel(assessments, axs=axs[0])

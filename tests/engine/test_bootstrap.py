@@ -8,6 +8,7 @@ from oracles import codes
 from scipy import special, stats
 
 import recalibrax as rx
+from recalibrax.core import scan
 from recalibrax.host.bootstrap import dispatch, intervals, run
 from recalibrax.host.bootstrap.schemes import build_scheme, sampling_frame
 
@@ -219,6 +220,18 @@ def test_few_clusters_widen_the_interval_as_they_do_the_wald_interval(cohort):
 
 def test_a_fit_sent_to_another_process_keeps_its_precision(fit):
     assert_array_equal(pickle.loads(pickle.dumps(fit)).bootstrap(20).draws["slope"], fit.bootstrap(20).draws["slope"])
+
+
+def test_the_code_path_for_accelerators_gives_the_same_replicates(cohort, monkeypatch):
+    def draws():
+        outcome = cohort.outcome(rx.KaplanMeier(np.arange(250) % 2))
+        return rx.recalibrate(cohort.predictions[1], outcome, event=1).bootstrap(300).draws["slope"]
+
+    expected = draws()
+    monkeypatch.setattr(scan, "_sequential", scan._parallel)
+    monkeypatch.setattr(dispatch, "device_memory", lambda: 2**26)
+    assert dispatch.choose_batching(256, 1) == (1024, 1, 2)
+    assert_allclose(draws(), expected, rtol=0, atol=1e-8)
 
 
 def test_bca_matches_scipy_for_a_mean():

@@ -1,5 +1,6 @@
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose
 from oracles import codes, kaplan_meier_weights
@@ -81,6 +82,19 @@ def test_a_level_with_no_censorings_has_weight_one(cohort, safe):
     )
 
 
+def test_a_left_out_row_does_not_reach_the_cox_model(cohort):
+    sampling, x = np.arange(240) > 0, cohort.covariates[:, 0]
+    weights = [cohort.outcome(rx.Cox(np.r_[first, x[1:]]), sampling_weights=sampling).weights for first in (0, 99999)]
+    assert_allclose(*weights)
+
+
+def test_a_cox_level_that_is_not_followed_to_the_horizon_is_noted(cohort):
+    short = np.arange(240) % 2
+    time = np.where(short, np.minimum(cohort.time, 0.5), cohort.time)
+    outcome = rx.first_transition(time, cohort.event * (time == cohort.time), horizon=1, censoring=rx.Cox(short))
+    assert codes(outcome) - codes(cohort.outcome(rx.Cox(short))) == {"unbalanced_weights"}
+
+
 def test_follow_up_that_ends_before_the_horizon_is_refused():
     time = np.concatenate([np.linspace(0.001, 2.9, 500), np.linspace(2.95, 3, 500)])
     with pytest.raises(rx.InputError, match=r"longest usable horizon is 3\.0"):
@@ -138,6 +152,12 @@ def test_large_weights_are_noted_and_not_capped():
         ({"event": pd.array([0, 1, None], "Int64")}, "`event` is missing in row 2"),
         ({"event": ["censored", "none", "a"]}, "'none' before the horizon in row 1"),
         ({"event": ["cens", "a", "a"], "censored": "Cens."}, "Did you mean 'cens'"),
+        ({"censored": 2}, "matches no value"),
+        ({"event": ["censored", "lost", "a"], "censored": "lost"}, "'censored' would count as a transition"),
+        ({"event": ["Alive", "lost", "a"], "censored": ["lost", "alive"]}, "Did you mean 'Alive'"),
+        ({"event": pa.chunked_array([pa.array(["censored", None, "a"]).dictionary_encode()])}, "missing in row 1"),
+        ({"event": pd.Series([[0], [1], [1, 2]])}, "one label in each row"),
+        ({"event": [0, 0, 0], "horizon": 5, "censoring": rx.KaplanMeier([1, 1, 2])}, r"usable horizon is 2\.0"),
         ({"horizon": 0}, "`horizon` must be"),
         ({"sampling_weights": [1, -1, 1]}, "`sampling_weights` is negative in row 1"),
         ({"sampling_weights": [0, 0, 0]}, "0 in every row"),

@@ -57,6 +57,13 @@ def test_jax_arrays_lists_and_matrices(data, fit):
     assert_allclose(from_matrix.predict(matrix(risks)[:, ::-1])[:, ::-1], matrix(fit.predict(risks)), atol=1e-12)
 
 
+def test_text_column_names_stand_for_integer_labels(data, fit):
+    frame = pl.DataFrame({str(code): data[0][name] for code, name in enumerate(NAMES)})
+    updated = rx.recalibrate(frame, [NAMES.index(label) for label in data[1]]).predict(frame)
+    assert updated.columns == frame.columns
+    assert_allclose(updated.to_numpy(), matrix(fit.predict(data[0])), atol=1e-12)
+
+
 def test_a_frame_keeps_its_index(data, fit):
     frame = pd.DataFrame(data[0], index=np.arange(240)[::-1] + 7)
     assert fit.predict(frame).index.equals(frame.index)
@@ -89,7 +96,7 @@ def test_zeros_are_errors_unless_declared(with_zeros):
     with pytest.raises(rx.InputError, match="structural zero was observed"):
         rx.recalibrate(risks, np.where(risks["b"] == 0, "b", labels), structural=["b"])
     with pytest.raises(rx.InputError, match="reference"):
-        rx.recalibrate(risks, labels, structural=["none"])
+        rx.recalibrate(risks, labels, structural=["none"], reference="none")
 
 
 def test_a_floor_is_applied_and_recorded(tmp_path):
@@ -120,12 +127,16 @@ def test_a_missing_none_is_one_minus_the_rest():
     implied, given = (rx.recalibrate(risks, cohort.outcome()) for risks in (destinations, cohort.predictions))
     assert_allclose(implied.slope, given.slope, atol=1e-11)
     assert_allclose(sum(implied.predict(destinations).values()), 1, atol=1e-12)
+    with pytest.raises(rx.InputError, match="leaves nothing for 'none'"):
+        rx.recalibrate(destinations | {0: cohort.predictions["none"]}, cohort.outcome(), floor=1e-6)
 
 
 def test_sums_may_miss_one_by_their_rounding_only(data):
     risks, labels = data
     rounded = {name: column.round(2) for name, column in risks.items()}
     assert "renormalised" in codes(rx.recalibrate(rounded, labels, floor=0.004))
+    weighted = rx.observed(labels, sampling_weights=np.arange(240) > 0)
+    assert "renormalised" in codes(rx.recalibrate(rounded, weighted, floor=0.004))
     for columns, excess in ((rounded, 0.1), (risks, 1e-4)):
         with pytest.raises(rx.InputError, match=r"sum to 1.* in row 5 "):
             rx.recalibrate(columns | {"a": columns["a"] + excess * (np.arange(240) == 5)}, labels)

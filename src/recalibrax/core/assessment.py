@@ -31,6 +31,8 @@ class Transition(NamedTuple):
         """For the spline's parameters (lanes, 4), and ranked cohort weights (n, lanes)."""
         model = self.model.take(self.ranked.order)
         curve = jax.nn.sigmoid(jax.vmap(model.log_odds, out_axes=2)(theta)[0])
+        if model.possible is not None:
+            curve = jnp.where(model.possible.T, curve, self.ranked.risk[:, None])
         return measures.gaps(self.ranked, curve, cohort)
 
 

@@ -136,12 +136,10 @@ def fit_censoring(
 ) -> KaplanMeierModel | cox.CoxModel:
     if plan.covariates is None:
         return KaplanMeierModel(sets)
-    covariates = np.zeros((len(sets.last), plan.covariates.shape[1]))
-    covariates[: len(follow_up.stop)] = follow_up.by_stay(plan.covariates)
-    kept = covariates[: len(follow_up.stop)][follow_up.by_stay(np.asarray(sampling)[: len(plan.covariates)]) > 0]
-    spread = np.where(np.ptp(kept, axis=0) > 0, kept.std(0), np.inf)
-    covariates[: len(follow_up.stop)] -= kept.mean(0)
-    model, converged = _fit_cox(sets, put(covariates / spread), sampling)
+    kept = follow_up.by_stay(np.asarray(sampling)[: len(plan.covariates)]) > 0
+    raw, covariates = follow_up.by_stay(plan.covariates)[kept], np.zeros((len(sets.last), plan.covariates.shape[1]))
+    covariates[np.flatnonzero(kept)] = (raw - raw.mean(0)) / np.where(np.ptp(raw, axis=0) > 0, raw.std(0), np.inf)
+    model, converged = _fit_cox(sets, put(covariates), sampling)
     if not converged:
         raise NotEstimableError(
             "The Cox model of censoring did not converge; a covariate may predict the order of the censorings "

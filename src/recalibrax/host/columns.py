@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Container, Mapping
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Any, NamedTuple
 
 import narwhals.stable.v2 as nw
@@ -92,7 +93,10 @@ class Rows:
         else:
             import pandas as pd
 
-            codes, levels = pd.factorize(values, sort=True)
+            try:
+                codes, levels = pd.factorize(values.astype(str) if values.dtype.kind in "mM" else values, sort=True)
+            except TypeError as error:
+                raise InputError(f"`{name}` must hold one label in each row, as text or a number ({error}).") from None
         factor = Factor(codes.astype(np.int32), tuple(map(as_label, levels.tolist())))
         blank = {level for level in factor.levels if isinstance(level, str) and not level.strip()}
         refuse_rows(factor.is_in(blank), _MISSING.format(name=name))
@@ -133,7 +137,7 @@ def present_levels(factor: Factor, rows: np.ndarray) -> Factor:
 
 def as_label(value: object) -> Label:
     """A plain Python label that JSON can hold. 1.0 becomes 1."""
-    value = value.item() if isinstance(value, np.generic) else value
+    value = value.item() if isinstance(value, np.generic) else float(value) if isinstance(value, Decimal) else value
     if isinstance(value, float) and value.is_integer():
         return int(value)
     if isinstance(value, bytes):
@@ -209,6 +213,8 @@ def table_like(original: Table, columns: dict[Label, np.ndarray]) -> Table:
 def _to_numpy(name: str, column: Column) -> np.ndarray:
     if isinstance(column, np.ma.MaskedArray):
         return np.where(np.ma.getmaskarray(column), None, column.data)  # type: ignore[call-overload]
+    if hasattr(getattr(column, "type", None), "index_type"):
+        column = column.cast(column.type.value_type)  # NumPy would give a label to the nulls of an Arrow dictionary
     try:
         values = np.asarray(column)
     except ValueError as error:

@@ -43,17 +43,11 @@ class Comparison(ByLabel[Assessment]):
         for each in (name, baseline):
             check_choice(self.what, each, self)
         count, pair = len(COMPARED), (self[name].measured, self[baseline].measured)
-        first, second = (each.jackknife.select(slice(count)) for each in pair)
         if self.what != "subgroup":
-            uncertainty = (
-                Jackknife.stacked([first, second])
-                .combined(np.hstack([np.eye(count), -np.eye(count)]))
-                .uncertainty(self._whole)
-            )
+            both = Jackknife.stacked([each.jackknife.select(slice(count)) for each in pair])
+            uncertainty = both.combined(np.hstack([np.eye(count), -np.eye(count)])).uncertainty(self._whole)
         else:
-            uncertainty = _between_subgroups(
-                first, second, [each.uncertainty.select(slice(count)) for each in pair], self._whole
-            )
+            uncertainty = _between_subgroups(self[name], self[baseline], self._whole)
         values = pair[0].values[:count] - pair[1].values[:count]
         estimates = np.where(np.isnan(values), np.nan, uncertainty.estimates(values, self.level))
         return {measure: Estimate(*column) for measure, column in zip(COMPARED, estimates.T, strict=True)}
@@ -159,9 +153,16 @@ def _outcomes(names: Sequence[Label], outcome: Any) -> dict[Label, Outcome]:
     return outcomes
 
 
-def _between_subgroups(first: Jackknife, second: Jackknife, own: list[Uncertainty], whole: Outcome) -> Uncertainty:
+def _between_subgroups(first: Assessment, second: Assessment, whole: Outcome) -> Uncertainty:
     """Where a subgroup has few clusters, the difference gets the same widening as its own estimates."""
-    covariance = Jackknife(first.influence - second.influence, None).uncertainty(whole).covariance
+    compared, cluster, units = slice(len(COMPARED)), whole.subjects.cluster, None
+    if cluster is not None:
+        # In a subgroup that is one cluster, the subjects are the units, as they are for its own estimates.
+        alone = np.any([each.outcome.kept & (each.outcome.clusters is None) for each in (first, second)], axis=0)
+        units = np.where(alone, len(cluster.levels) + np.arange(whole.n), cluster.codes)
+    influence = first.measured.jackknife.influence[compared] - second.measured.jackknife.influence[compared]
+    covariance = Jackknife(influence, None).covariance(units)
+    own = [each.measured.uncertainty.select(compared) for each in (first, second)]
     freedoms = [each.degrees_of_freedom for each in own if each.degrees_of_freedom is not None]
     plain, wide = (sum(np.diag(getattr(each, kind)) for each in own) for kind in ("covariance", "interval_covariance"))
     widening = np.sqrt(np.divide(wide, plain, out=np.ones(len(covariance)), where=np.greater(plain, 0)))

@@ -15,15 +15,15 @@ from recalibrax.host.bootstrap.run import Job, Request, run_bootstrap
 from recalibrax.host.bootstrap.shortcuts import shortcut_for
 from recalibrax.host.columns import Column, Label, Rows, Table
 from recalibrax.host.design import update
-from recalibrax.host.display import Readable, data_frame
-from recalibrax.host.errors import InputError, Note, check_choice, check_level
+from recalibrax.host.display import data_frame
+from recalibrax.host.errors import InputError, check_choice, check_level
 from recalibrax.host.evaluate import Evaluation, evaluate_update
 from recalibrax.host.inference import Estimate, Jackknife, Test
 from recalibrax.host.outcome import Outcome
 from recalibrax.host.profile import profile_bounds
 from recalibrax.host.record import FitRecord
+from recalibrax.host.recorded import Recorded
 from recalibrax.host.runtime import HoldsDeviceArrays
-from recalibrax.host.target import Target
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +44,7 @@ class FitData(HoldsDeviceArrays):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fit(Readable):
+class Fit(Recorded):
     """A recalibration model, from `recalibrate` or `load`.
 
     For one column, `intercept` and `slope` are scalars. Otherwise they have shapes (K,) and (K, K) over
@@ -69,11 +69,6 @@ class Fit(Readable):
     @property
     def slope_se(self) -> Any:
         return self["slope"].se
-
-    @property
-    def parameters(self) -> tuple[str, ...]:
-        """The names of the free parameters, in the order of `covariance` and `hessian`."""
-        return self.record.layout.names
 
     @property
     def covariance(self) -> np.ndarray:
@@ -103,34 +98,6 @@ class Fit(Readable):
     def lr_test(self) -> Test | None:
         """The likelihood-ratio test of ideal calibration; None under weights or clusters."""
         return self.record.lr_test
-
-    @property
-    def reference(self) -> Label:
-        return self.record.coding.categories[0]
-
-    @property
-    def destinations(self) -> tuple[Label, ...]:
-        return self.record.coding.categories[1:]
-
-    @property
-    def form(self) -> str:
-        return self.record.form
-
-    @property
-    def level(self) -> float:
-        return self.record.level
-
-    @property
-    def floor(self) -> float | None:
-        return self.record.coding.floor
-
-    @property
-    def target(self) -> Target:
-        return self.record.cohort.target
-
-    @property
-    def notes(self) -> tuple[Note, ...]:
-        return self.record.notes
 
     def __getitem__(self, name: str) -> Estimate:
         """ "intercept" or "slope", with its standard error and interval."""

@@ -8,7 +8,7 @@ from recalibrax.host.censoring import Censoring, FollowUp, KaplanMeier, read_cen
 from recalibrax.host.columns import Column, Factor, Label, Rows, as_label, as_labels
 from recalibrax.host.display import Readable, text_table
 from recalibrax.host.errors import InputError, check_between, check_choice, listing, plural, suggestion
-from recalibrax.host.layouts import from_intervals, from_transitions
+from recalibrax.host.layouts import folded, from_intervals, from_transitions
 from recalibrax.host.outcome import UNKNOWN, Outcome, Subjects, make_target, merge_rounding_ties, read_design, weigh
 from recalibrax.host.target import NONE, Target
 
@@ -35,8 +35,8 @@ class History(Readable):
         rows = Rows()
         ids, times, states = rows.factor("id", id), rows.numbers("time", time), rows.factor("state", state)
         self._time_dtype, self._ids = rows.array("time", time).dtype, ids.levels
-        marker = _folded(as_label(censored))
-        self.states = tuple(level for level in states.levels if _folded(level) != marker)
+        marker = folded(as_label(censored))
+        self.states = tuple(level for level in states.levels if folded(level) != marker)
         self.absorbing = () if absorbing is None else as_labels(absorbing)
         recode = np.array([self.states.index(level) if level in self.states else _CENSORED for level in states.levels])
         order = np.argsort(ids.codes, kind="stable")
@@ -272,10 +272,6 @@ class History(Readable):
             state=Factor(self._state[row], self.states),
             entered=np.where(times[row + 1] <= horizon, self._state[row + 1], _CENSORED),
         )
-
-
-def _folded(label: Label) -> Label:
-    return label.strip().casefold() if isinstance(label, str) else label
 
 
 def _check_landmark(landmark: float) -> float:

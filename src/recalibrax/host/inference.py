@@ -122,12 +122,13 @@ class Jackknife(NamedTuple):
     influence: np.ndarray  # (V, n): d estimate / d case weight
     left_out: np.ndarray | None  # (V, clusters): the change on leaving each out, when there are few
 
+    def covariance(self, units: np.ndarray | None) -> np.ndarray:
+        """With the rows grouped into independent `units`; None if each is its own."""
+        totals = self.influence if units is None else np.array([np.bincount(units, row) for row in self.influence])
+        return totals @ totals.T
+
     def uncertainty(self, outcome: Outcome) -> Uncertainty:
-        cluster = outcome.subjects.cluster
-        by_unit = (
-            self.influence if cluster is None else np.array([np.bincount(cluster.codes, row) for row in self.influence])
-        )
-        covariance = by_unit @ by_unit.T
+        covariance = self.covariance(None if outcome.subjects.cluster is None else outcome.subjects.cluster.codes)
         if self.left_out is None:
             return Uncertainty(covariance, covariance)
         clusters = self.left_out.shape[1]
@@ -135,7 +136,10 @@ class Jackknife(NamedTuple):
 
     def combined(self, matrix: np.ndarray) -> "Jackknife":
         """For the linear combinations `matrix @ estimates`."""
-        return Jackknife(matrix @ self.influence, None if self.left_out is None else matrix @ self.left_out)
+        if self.left_out is None:
+            return Jackknife(matrix @ self.influence, None)
+        undefined = (matrix != 0) @ np.isnan(self.left_out)
+        return Jackknife(matrix @ self.influence, np.where(undefined, np.nan, matrix @ np.nan_to_num(self.left_out)))
 
     @classmethod
     def stacked(cls, parts: Sequence["Jackknife"]) -> "Jackknife":

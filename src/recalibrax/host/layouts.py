@@ -13,7 +13,7 @@ def from_intervals(
 ) -> tuple[np.ndarray, ...]:
     """The columns id, time and state. An interval that ends in no transition is a censoring only if it is the last."""
     rows = Rows()
-    ids, begins, ends = rows.factor("id", id), rows.numbers("start", start), rows.numbers("stop", stop)
+    ids, begins, ends = rows.factor("id", id), *_times(rows, start, stop)
     order = np.lexsort((ends, begins, ids.codes))
     labels, begins, ends, events = (
         _labels(ids)[order],
@@ -26,7 +26,7 @@ def from_intervals(
         _labels(rows.factor("initial", initial))[order] if given else np.full(len(order), as_label(initial), object)
     )
     first = np.concatenate([[True], np.diff(ids.codes[order]) != 0])
-    moves = events != as_label(censored)
+    moves = np.array([folded(label) != folded(as_label(censored)) for label in events])
     _refuse(labels, ends < begins, "an interval stops before it starts")
     _refuse(
         labels,
@@ -59,7 +59,7 @@ def from_transitions(
     states.
     """
     rows = Rows()
-    ids, begins, ends = rows.factor("id", id), rows.numbers("start", start), rows.numbers("stop", stop)
+    ids, begins, ends = rows.factor("id", id), *_times(rows, start, stop)
     sources, goals = (
         _named(rows.factor(name, column), states) for name, column in (("origin", origin), ("destination", destination))
     )
@@ -74,6 +74,16 @@ def from_transitions(
     return (labels[row], begins[row], ends[row], events, _labels(sources)[row]), [
         goal for goal in goals.levels if goal not in sources.levels
     ]
+
+
+def folded(label: Label) -> Label:
+    return label.strip().casefold() if isinstance(label, str) else label
+
+
+def _times(rows: Rows, start: Column, stop: Column) -> tuple[np.ndarray, np.ndarray]:
+    """Float32 stays so, since it decides which times count as tied with the horizon."""
+    dtype = np.float32 if rows.array("stop", stop).dtype == np.float32 else np.float64
+    return rows.numbers("start", start).astype(dtype), rows.numbers("stop", stop).astype(dtype)
 
 
 def _named(numbers: Factor, states: Sequence[Label] | None) -> Factor:

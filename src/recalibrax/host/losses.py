@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from recalibrax.core.means import Means
+from recalibrax.host.errors import check_choice
 from recalibrax.host.inference import Estimate, Uncertainty, estimate_with_jackknife
 from recalibrax.host.outcome import Outcome
 from recalibrax.host.predictions import Predictions
@@ -26,6 +27,9 @@ class Losses:
 
     def of(self, name: str, loss: str, minus: str | None = None) -> Estimate:
         """A candidate's loss, or its paired difference from another's."""
+        check_choice("loss", loss, LOSSES)
+        for each in (name, minus or name):
+            check_choice("name", each, self.names)
         contrast = np.zeros((len(self.names), len(LOSSES)))
         contrast[self.names.index(name), LOSSES.index(loss)] = 1
         if minus is not None:
@@ -55,5 +59,6 @@ def score_candidates(
 
 def with_probabilities(coded: Predictions, updated: np.ndarray) -> Predictions:
     """Updated probabilities as predictions to assess. One that has rounded to 0 or 1 moves just inside."""
+    sole = (coded.probabilities > 0).sum(0) == 1
     inside = updated.clip(np.finfo(float).tiny, np.nextafter(1, 0))
-    return coded._replace(probabilities=np.where(coded.probabilities > 0, inside, 0), notes=[])
+    return coded._replace(probabilities=np.where(coded.probabilities > 0, np.where(sole, 1, inside), 0), notes=[])

@@ -54,7 +54,8 @@ def check_lost_mass(
                 f"Censoring leaves nobody at risk{place(position)}, so {share:.1%} of "
                 f"{'the cohort' if strata is None else 'that stratum'} is represented by no one (the limit is "
                 f"{MOST_LOST:.0%}). The longest usable horizon is {float(follow_up.stop[stays[position]])!r}. Shorten "
-                f"the horizon{'' if strata is None else ', or merge strata'}."
+                f"the horizon{'' if strata is None else ', or merge strata'}, and check that it is in the unit of the "
+                "times."
             )
     message = (
         f"Censoring leaves nobody at risk{place(int(mass.argmax()))}. In all, {mass.sum() / sizes.sum():.2%} of the "

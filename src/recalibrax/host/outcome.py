@@ -27,6 +27,7 @@ from recalibrax.host.target import NONE, Target
 
 UNKNOWN = -1
 LARGE_WEIGHT = 10.0  # times the mean weight
+UNBALANCED = 0.1  # how far the mean of Cox weights may be from 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,11 +128,11 @@ class Outcome(Readable, HoldsDeviceArrays):
         return weigh(replace(self.subjects, censoring=self.subjects.censoring.within(groups)))
 
     @in_float64()
-    def restricted(self, inside: np.ndarray) -> "Outcome":
+    def restricted(self, inside: np.ndarray, *, rescale: bool = True) -> "Outcome":
         """The subgroup where `inside` holds, with the censoring model as it is. A cluster that is all of it is none."""
         sampling, cluster = self.subjects.sampling, self.subjects.cluster
         inside = inside & self.kept
-        domain = inside / sampling[inside].mean()
+        domain = inside / (sampling[inside].mean() if rescale else 1.0)
         if cluster is not None and np.ptp(cluster.codes[inside]) == 0:
             cluster = None
         weighting = self.weighting._replace(domain=put(domain, self.size))
@@ -279,15 +280,15 @@ def weigh(subjects: Subjects) -> Outcome:
     size, model = padded_size(n), None
     notes: list[Note] = []
     fixed, on_device = known.astype(np.float64), put(sampling, size)
-    if follow_up is not None:
+    if follow_up is not None and plan.known_weights is not None:
         lost_mass.check_follow_up_reaches(follow_up, sampling, subjects.target)
-    if plan.known_weights is not None:
         fixed, notes = _supplied_weights(plan.known_weights, known, kept)
     elif follow_up is None or known[kept].all():
         subjects = replace(subjects, censoring=NO_CENSORING)
     else:
         sets = risk_sets(follow_up, plan.strata, size)
         notes = lost_mass.check_lost_mass(follow_up, sets, plan.strata, sampling, size, subjects.target)
+        lost_mass.check_follow_up_reaches(follow_up, sampling, subjects.target)
         model = fit_censoring(plan, follow_up, sets, on_device)
     weighting = Weighting(on_device, put(fixed, size), model)
     row_weights = Weights(on_device, put(sampling * fixed, size)) if model is None else _own_weights(weighting)
@@ -320,14 +321,22 @@ def _supplied_weights(weights: np.ndarray, known: np.ndarray, kept: np.ndarray) 
 
 def _weight_notes(outcome: Outcome) -> list[Note]:
     mean = outcome.total_weights.sum() / outcome.kept.sum()
+    notes = []
+    if outcome.subjects.censoring.covariates is not None and abs(mean - 1) > UNBALANCED:
+        message = (
+            f"The Cox weights sum to {mean:.0%} of the cohort, not 100%, so the estimates may be badly biased. "
+            "Follow-up may end before the horizon for some values of a covariate: shorten the horizon, or make that "
+            "covariate `strata` to check."
+        )
+        notes.append(Note("unbalanced_weights", message))
     if outcome.max_weight <= LARGE_WEIGHT * mean:
-        return []
+        return notes
     message = (
         f"The largest weight is {outcome.max_weight:.1f} and the effective sample size is {outcome.effective_n:,.0f}, "
         "so a few subjects count for much. No weight was capped; consider a shorter horizon or a simpler censoring "
         "model."
     )
-    return [Note("large_weights", message)]
+    return [*notes, Note("large_weights", message)]
 
 
 def _text_for_censored(events: Factor) -> list[Label]:
@@ -335,8 +344,6 @@ def _text_for_censored(events: Factor) -> list[Label]:
 
 
 def _censoring_labels(events: Factor, censored: object) -> list[Label]:
-    if censored is None:
-        return []
     found = f"The labels found are {listing(events.levels)}."
     if censored is ...:
         labels = [level for level in events.levels if level == 0] + _text_for_censored(events)
@@ -347,12 +354,20 @@ def _censoring_labels(events: Factor, censored: object) -> list[Label]:
                 "nobody is."
             )
         return labels
-    labels = list(as_labels(censored))
-    numbers = not any(isinstance(label, str) for label in (*labels, *events.levels))
-    if not numbers and not any(label in events.levels for label in labels):
-        hint = suggestion(labels[0], events.levels) if labels else ""
+    labels = [] if censored is None else list(as_labels(censored))
+    others = [level for level in events.levels if level not in labels]
+    texts = [level for level in others if isinstance(level, str)]
+    missed = [f" {level!r} would count as a transition." for level in _text_for_censored(events) if level in others]
+    missed += [suggestion(label, texts) for label in labels if label not in events.levels]
+    if any(missed):
         raise InputError(
-            f"`censored={censored!r}` matches no value of `event`. {found}{hint} Use `censored=None` if nobody is "
-            "censored."
+            f"`censored={censored!r}` seems to miss a censoring. {found}{max(missed, key=len)} List every label of a "
+            "censoring."
+        )
+    # A numeric cohort with no 0 may just have no censorings; any other miss is more likely a mistake.
+    usual = labels == [0] and not any(isinstance(level, str) for level in events.levels)
+    if labels and not usual and not any(label in events.levels for label in labels):
+        raise InputError(
+            f"`censored={censored!r}` matches no value of `event`. {found} Use `censored=None` if nobody is censored."
         )
     return labels

@@ -1,6 +1,6 @@
 """Predicted risks: matching them to the outcome's categories, and the rules for zeros and sums."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -33,6 +33,7 @@ from recalibrax.host.target import NONE
 
 Columns = Table  # a dict of label to column, or a single column
 
+_EVERY_ROW = slice(None)
 _NOTED_MISS = 1e-9  # a smaller miss of a sum of 1 is only floating-point or file precision
 
 
@@ -61,7 +62,8 @@ class Coding:
         """New predictions by category. A matrix has the columns of the fit, unless `categories` names them."""
         nested = isinstance(predictions, list | tuple) and len(predictions) > 0 and np.ndim(predictions[0]) == 1
         matrix = (nested or getattr(predictions, "ndim", 1) == 2) and named_columns("predictions", predictions) is None
-        return read_columns(predictions, self.listed if categories is None and matrix and self.listed else categories)
+        categories = self.listed if categories is None and matrix and self.listed else categories
+        return read_columns(predictions, categories, self.categories + self.listed)
 
     def read(self, predictions: Table, rows: Rows, categories: Sequence[Label] | None = None) -> np.ndarray:
         """New predictions as probabilities (K + 1, n)."""
@@ -70,15 +72,14 @@ class Coding:
     def write(self, predictions: Table, probabilities: np.ndarray, categories: Sequence[Label] | None = None) -> Table:
         """Values (K + 1, n) in the kind of container that `predictions` came in, with its columns."""
         named = named_columns("predictions", predictions)
+        names = list(named or as_labels(self.listed if categories is None else categories))
+        name_of = dict(zip(_matched(names, self.categories), names, strict=True))
         if self.single:
-            return column_like(predictions if named is None else named[self.categories[1]], probabilities[1])
-        by_label = dict(zip(self.categories, probabilities, strict=True))
-        order = list(named or as_labels(self.listed if categories is None else categories))
+            return column_like(predictions if named is None else named[name_of[self.categories[1]]], probabilities[1])
         if named is not None:
-            order = [label for label in self.categories if label not in named] + order
-        return table_like(
-            predictions, {label: by_label.get(label, np.zeros(probabilities.shape[1])) for label in order}
-        )
+            name_of = {label: label for label in self.categories if label not in name_of} | name_of
+        by_label, zeros = dict(zip(self.categories, probabilities, strict=True)), np.zeros(probabilities.shape[1])
+        return table_like(predictions, {name: by_label.get(label, zeros.copy()) for label, name in name_of.items()})
 
     def observed_codes(self, outcome: Outcome) -> np.ndarray:
         """Each subject's category, from 0 to K; 0 too where the status is unknown, since the weight is 0 there."""
@@ -155,10 +156,11 @@ def read_predictions(
     floor: float | None = None,
 ) -> Predictions:
     """Choose the coding for a new fit, and apply it."""
-    columns = read_columns(predictions, categories)
+    columns = read_columns(predictions, categories, outcome.subjects.status.levels)
     floor = None if floor is None else check_between("floor", floor, 0, 0.5, ", such as 1e-6")
+    declared = as_labels(structural)
     if isinstance(columns, dict) and event is None:
-        coding = _joint_coding(columns, outcome, reference)
+        coding = _joint_coding(columns, outcome, reference, declared)
     else:
         if reference is not None:
             raise InputError(
@@ -169,7 +171,6 @@ def read_predictions(
         coding = Coding(
             (f"not {event}", event), single=True, listed=tuple(columns) if isinstance(columns, dict) else ()
         )
-    declared = as_labels(structural)
     for label in declared:
         check_choice("structural", label, coding.categories + coding.dropped + coding.listed)
     if coding.categories[0] in declared:
@@ -187,7 +188,7 @@ def code_predictions(coding: Coding, columns: Columns, outcome: Outcome) -> Pred
     category = coding.observed_codes(outcome)
     # A row that is left out must not trip the checks, and the others must keep their row numbers.
     probabilities[:, ~outcome.kept] = 1 / len(probabilities)
-    probabilities, notes = _coherent(coding, probabilities)
+    probabilities, notes = _coherent(coding, probabilities, outcome.kept)
     refuse_rows(
         (probabilities[category, np.arange(outcome.n)] == 0) & (outcome.total_weights > 0),
         "A structural zero was observed to happen in <rows>. Correct the data, or treat the zeros as rounding with "
@@ -202,9 +203,13 @@ def code_predictions(coding: Coding, columns: Columns, outcome: Outcome) -> Pred
     return Predictions(coding, probabilities, category, notes)
 
 
-def read_columns(predictions: Table, categories: Sequence[Label] | None) -> Columns:
+def read_columns(predictions: Table, categories: Sequence[Label] | None, known: Sequence[Label]) -> Columns:
     """A column for each category, or the single column as it came."""
     named = named_columns("predictions", predictions)
+    if named is not None:
+        named = dict(
+            zip(_matched(named, known if categories is None else as_labels(categories)), named.values(), strict=True)
+        )
     if categories is None:
         if named is None and len(getattr(predictions, "shape", ())) == 2 and predictions.shape[1] > 1:
             raise InputError("`predictions` is a matrix, so name its columns in order with `categories=`.")
@@ -232,8 +237,15 @@ def read_columns(predictions: Table, categories: Sequence[Label] | None) -> Colu
     return dict(zip(labels, matrix.T, strict=True))
 
 
+def _matched(names: Iterable[Label], labels: Sequence[Label]) -> list[Label]:
+    """The label that each column name stands for. Many frames can name a column "1", but not 1."""
+    names = list(names)
+    by_text = {str(label): label for label in labels if label not in names}
+    return [name if name in labels else by_text.get(name, name) for name in names]  # type: ignore[arg-type]
+
+
 def _only_event(outcome: Outcome) -> Label:
-    events = [level for level in outcome.subjects.status.levels if level not in (NONE, 0)]
+    events = [level for level in outcome.counts if level not in (NONE, 0)]
     if events not in ([1], []):
         raise InputError(
             "Say which outcome the predictions are for with `event=`. The labels are "
@@ -242,7 +254,9 @@ def _only_event(outcome: Outcome) -> Label:
     return events[0] if events else 1
 
 
-def _joint_coding(columns: dict[Label, Column], outcome: Outcome, reference: Label | None) -> Coding:
+def _joint_coding(
+    columns: dict[Label, Column], outcome: Outcome, reference: Label | None, structural: Sequence[Label]
+) -> Coding:
     implied_none = outcome.target.kind == "first_transition"
     labels = ([NONE] if implied_none and NONE not in columns else []) + list(columns)
     if len(labels) > MAX_CATEGORIES:
@@ -253,6 +267,11 @@ def _joint_coding(columns: dict[Label, Column], outcome: Outcome, reference: Lab
     risks = {label: read_risks(rows, f"predictions[{label!r}]", column) for label, column in columns.items()}
     if labels[0] not in risks:
         risks[NONE] = _remainder(risks)
+        if NONE in outcome.counts and risks[NONE].max() <= 1e-5:
+            raise InputError(
+                f"The columns {listing(columns)} already sum to 1, which leaves nothing for {NONE!r}. Name the column "
+                f"of no transition {NONE!r}."
+            )
     dropped = tuple(label for label in labels if label not in outcome.counts and not risks[label][outcome.kept].any())
     labels = [label for label in labels if label not in dropped]
     if len(labels) < 2:
@@ -261,7 +280,8 @@ def _joint_coding(columns: dict[Label, Column], outcome: Outcome, reference: Lab
             "one with `event=`."
         )
     if reference is None:
-        reference = next(label for label in (NONE, outcome.target.origin, 0, labels[0]) if label in labels)
+        preferred = [label for label in (NONE, outcome.target.origin, 0, *labels) if label in labels]
+        reference = next((label for label in preferred if label not in structural), preferred[0])
     check_choice("reference", reference, labels)
     labels.insert(0, labels.pop(labels.index(reference)))
     return Coding(tuple(labels), listed=tuple(columns), implied_none=implied_none, dropped=dropped)
@@ -285,11 +305,13 @@ def _remainder(risks: dict[Label, np.ndarray]) -> np.ndarray:
     return np.where(remainder > 4 * np.finfo(float).eps, remainder, 0)
 
 
-def _coherent(coding: Coding, probabilities: np.ndarray) -> tuple[np.ndarray, list[Note]]:
+def _coherent(
+    coding: Coding, probabilities: np.ndarray, kept: np.ndarray | slice = _EVERY_ROW
+) -> tuple[np.ndarray, list[Note]]:
     notes = []
     miss = np.abs(probabilities.sum(0) - 1)
     if miss.max() > _NOTED_MISS:
-        allowed = _rounding_allowance(probabilities, len(probabilities) + len(coding.dropped))
+        allowed = _rounding_allowance(probabilities[:, kept], len(probabilities) + len(coding.dropped))
         total = probabilities[:, (miss > allowed).argmax()].sum()
         refuse_rows(
             miss > allowed,

@@ -39,6 +39,8 @@ class Target:
         """Refuse a target that contradicts this one. Fully observed labels may stand for either kind."""
         for field in fields(self):
             mine, theirs = getattr(self, field.name), getattr(other, field.name)
+            if field.name == "landmark" and "observed" not in (self.kind, other.kind):
+                mine, theirs = mine or 0, theirs or 0
             unstated = (None, "observed") if field.name == "kind" else (None,)
             if mine != theirs and mine not in unstated and theirs not in unstated:
                 raise InputError(

@@ -48,7 +48,7 @@ class Curve:
         """The quantile of the largest standardised error along the curve, from `errors` (draws, 4) of its
         coefficients.
         """
-        x = to_link(self.typical[self.typical > 0], self.link)
+        x = to_link(self.typical[(self.typical > 0) & (self.typical < 1)], self.link)
         design = self.spline.design(np.concatenate([np.linspace(x[0], x[-1], _BAND_POINTS), x[::4]]))
         standardised = design / _spread(design, covariance)[:, None]
         blocks = np.array_split(errors, -(-len(errors) // 2000))

@@ -80,9 +80,9 @@ class Spline:
         return design
 
     def model(self, x: np.ndarray, outcome: Outcome, masked: bool) -> tuple[Model, Report]:
-        """The model on the cohort's x. If `masked`, x may be minus infinity, at a structural zero."""
+        """The model on the cohort's x. If `masked`, x may be infinite, where structural zeros leave no doubt."""
         possible = np.isfinite(x)
-        features = put(self.features(np.where(possible, x - self.centre, 0)), outcome.size)
+        features = put(self.features(np.where(possible, x - self.centre, 0)) * possible, outcome.size)
         offset, report = np.array([[self.centre, 1, 0, 0]]), np.eye(4)
         report[0, 1] = -self.centre
         model = Model(

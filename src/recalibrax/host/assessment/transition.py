@@ -73,15 +73,15 @@ def lay_out(predictions: Predictions, outcome: Outcome, link: str = "logit", mas
     risks, sampling = predictions.probabilities[1], outcome.subjects.sampling
     x, order = to_link(risks, link), np.argsort(risks).astype(np.int32)
     kept = order[outcome.kept[order]]
-    usable = kept[risks[kept] > 0]
+    usable = kept[np.isfinite(x[kept])]
     if not len(usable):
         raise InputError(
-            f"Every prediction for {predictions.coding.categories[1]!r} is 0, so there is nothing to assess."
+            f"Every prediction for {predictions.coding.categories[1]!r} is 0 or 1, so there is nothing to assess."
         )
     spline = Spline.for_cohort(
         x[usable], sampling[usable], (outcome.total_weights if link == "logit" else sampling)[usable]
     )
-    model, report = spline.model(x, outcome, masked or bool(predictions.coding.structural))
+    model, report = spline.model(x, outcome, masked or not np.isfinite(x).all())
     ascending = risks[order]
     rank = np.cumsum(np.diff(ascending, prepend=ascending[0]) > 0, dtype=np.int32)
     # Padding points at padding, where every weight is 0.
@@ -92,7 +92,7 @@ def lay_out(predictions: Predictions, outcome: Outcome, link: str = "logit", mas
     quantiles = weighted_quantiles(
         risks[kept], sampling[kept], (np.arange(_TYPICAL_SUBJECTS) + 0.5) / _TYPICAL_SUBJECTS
     )
-    x = np.where(risks > 0, x, spline.centre)
+    x = np.where(np.isfinite(x), x, spline.centre)
     core = Transition(model, put(predictions.category, outcome.size), report, ranked)
     typical = np.concatenate([risks[usable[:1]], quantiles, risks[usable[-1:]]])
     return LaidOut(predictions, outcome, describe_cohort(predictions, x[None], outcome), x, spline, typical, core)
@@ -103,10 +103,9 @@ def each_category(predictions: Predictions) -> dict[Label, Predictions]:
     coding = predictions.coding
     if coding.single:
         return {coding.categories[1]: predictions}
-    split = {}
-    for label in [label for label in coding.categories if label not in coding.listed] + [
-        label for label in coding.listed if label in coding.categories
-    ]:
+    split, sole = {}, (predictions.probabilities > 0).sum(0) == 1
+    implied = [label for label in coding.categories if label not in coding.listed]
+    for label in implied + [label for label in coding.listed if label in coding.categories]:
         code = coding.categories.index(label)
         single = Coding(
             (f"not {label}", label),
@@ -114,7 +113,10 @@ def each_category(predictions: Predictions) -> dict[Label, Predictions]:
             structural=(label,) if label in coding.structural else (),
             floor=coding.floor,
         )
-        risk = np.minimum(predictions.probabilities[code], np.nextafter(1, 0))
+        # Only a category that is a row's sole possibility is certain; any other 1 is rounding.
+        risk = np.where(
+            sole, predictions.probabilities[code], predictions.probabilities[code].clip(max=np.nextafter(1, 0))
+        )
         split[label] = Predictions(
             single, np.stack([1 - risk, risk]), (predictions.category == code).astype(np.int32), predictions.notes
         )

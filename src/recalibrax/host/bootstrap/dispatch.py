@@ -48,10 +48,8 @@ def choose_batching(rows: int, width: int) -> Batching:
     )
     if memory is not None:
         return Batching(_power_of_two(min(memory // 4 // lane_bytes, 2**27 // rows, 4096)), 1, 2)
-    # Vector instructions need several lanes even when one overflows the cache, and more lanes share each read of the
-    # data.
-    wanted = max(_CELLS_IN_CACHE // cells, 16 if width or rows < _CELLS_IN_CACHE else 32)
-    lanes = _power_of_two(min(wanted, _WORKING_MEMORY // 2 // lane_bytes, 128))
+    # Vector instructions need several lanes, even when one lane overflows the cache.
+    lanes = _power_of_two(min(max(_CELLS_IN_CACHE // cells, 16), _WORKING_MEMORY // 2 // lane_bytes, 128))
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     threads = min(cores // jax.local_device_count(), max(2, _WORKING_MEMORY // (lanes * lane_bytes)))
     return Batching(lanes, max(1, _CELLS_PER_CALL // (lanes * cells)), max(1, threads))

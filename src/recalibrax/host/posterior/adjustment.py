@@ -1,6 +1,5 @@
 """Giving a weighted or clustered likelihood the width that the data support."""
 
-from dataclasses import replace
 from typing import Literal, NamedTuple
 
 import jax
@@ -40,7 +39,7 @@ def adjust(coded: Predictions, outcome: Outcome, design: Design, layout: Layout,
     unchanged = Adjustment("none", 1.0, np.zeros(count), np.eye(count))
     if not weights.any():
         return unchanged
-    outcome = _restrict(outcome, members)
+    outcome = outcome if members.all() else outcome.restricted(members, rescale=False)
     power = weights.sum() / (weights**2).sum()
     if outcome.clusters is None and np.allclose(weights * power, 1, rtol=0, atol=1e-12):
         return unchanged._replace(power=power)
@@ -49,20 +48,6 @@ def adjust(coded: Predictions, outcome: Outcome, design: Design, layout: Layout,
     if outcome.clusters is not None:
         power /= _design_effect(coded, outcome, design, layout)
     return unchanged._replace(rule="effective_size", power=power)
-
-
-def _restrict(outcome: Outcome, members: np.ndarray) -> Outcome:
-    """Only the members count towards an estimate, while the censoring model keeps everyone."""
-    if members.all():
-        return outcome
-    subjects, mask = outcome.subjects, put(members.astype(np.float64), outcome.size)
-    several = subjects.cluster is not None and np.ptp(subjects.cluster.codes[members & outcome.kept]) > 0
-    return replace(
-        outcome,
-        subjects=replace(subjects, sampling=subjects.sampling * members, cluster=subjects.cluster if several else None),
-        weighting=outcome.weighting._replace(fixed=outcome.weighting.fixed * mask),
-        row_weights=outcome.row_weights._replace(known=outcome.row_weights.known * mask),
-    )
 
 
 def _enough_data(coded: Predictions, outcome: Outcome, count: int) -> bool:

@@ -9,10 +9,11 @@ from recalibrax.host.columns import Factor
 from recalibrax.host.outcome import Outcome
 from recalibrax.host.posterior.priors import Prior
 from recalibrax.host.predictions import Predictions
+from recalibrax.host.runtime import HoldsDeviceArrays
 
 
 @dataclass(frozen=True, eq=False)
-class PosteriorData:
+class PosteriorData(HoldsDeviceArrays):
     coded: Predictions
     outcome: Outcome  # with the censoring model within the groups
     groups: Factor | None

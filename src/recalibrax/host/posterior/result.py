@@ -11,8 +11,7 @@ import numpy as np
 from recalibrax.host import saved
 from recalibrax.host.columns import Column, Label, Rows, Table
 from recalibrax.host.design import NAMES
-from recalibrax.host.display import Readable
-from recalibrax.host.errors import InputError, Note, check_between, check_choice, check_level
+from recalibrax.host.errors import InputError, check_between, check_choice, check_level
 from recalibrax.host.inference import Estimate
 from recalibrax.host.outcome import Outcome, as_outcome
 from recalibrax.host.posterior import checks, export
@@ -21,11 +20,11 @@ from recalibrax.host.posterior.data import PosteriorData
 from recalibrax.host.posterior.performance import GroupPerformance, group_performance
 from recalibrax.host.posterior.predict import credible_bounds, mean_probabilities, read_groups
 from recalibrax.host.posterior.record import GroupDraws, PosteriorRecord, estimate
-from recalibrax.host.target import Target
+from recalibrax.host.recorded import Recorded
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Posterior(Readable):
+class Posterior(Recorded):
     """A Bayesian recalibration, from `posterior` or `load`.
 
     `intercept` and `slope` are posterior means, shaped as in a `Fit`. With groups they describe the average group;
@@ -49,44 +48,12 @@ class Posterior(Readable):
         return {name: self.record.layout.arrange(name, self.record.values) for name in NAMES}
 
     @property
-    def parameters(self) -> tuple[str, ...]:
-        return self.record.layout.names
-
-    @property
     def groups(self) -> tuple[Label, ...] | None:
         return None if self.record.groups is None else self.record.groups.labels
 
     @property
-    def reference(self) -> Label:
-        return self.record.coding.categories[0]
-
-    @property
-    def destinations(self) -> tuple[Label, ...]:
-        return self.record.coding.categories[1:]
-
-    @property
-    def form(self) -> str:
-        return self.record.form
-
-    @property
-    def level(self) -> float:
-        return self.record.level
-
-    @property
-    def floor(self) -> float | None:
-        return self.record.coding.floor
-
-    @property
-    def target(self) -> Target:
-        return self.record.cohort.target
-
-    @property
     def diagnostics(self) -> Diagnostics:
         return self.record.diagnostics
-
-    @property
-    def notes(self) -> tuple[Note, ...]:
-        return self.record.notes
 
     def __getitem__(self, name: str) -> Estimate:
         """ "intercept" or "slope": its posterior mean, standard deviation and equal-tailed credible interval."""
