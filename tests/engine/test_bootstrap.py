@@ -130,6 +130,15 @@ def test_the_anchor_matches_the_rows_on_awkward_input(settings, monkeypatch):
     assert boot._replicates.refitted < 30
 
 
+def test_no_lucky_step_stops_a_replicate_early():
+    cohort = rx.simulate.competing_risks(1000, [0.3, 0.02], seed=4)
+    fit = rx.recalibrate(cohort.predictions, cohort.outcome())
+    on_rows = run.Job(fit.data.outcome, fit.data.parameters, lambda: None, fit.record.values, 3, 9)
+    assert_allclose(
+        coefficients(fit.bootstrap(3000).draws), run.run_bootstrap(on_rows, run.Request(3000)).values, rtol=0, atol=1e-6
+    )
+
+
 def test_twenty_categories():
     cohort = rx.simulate.competing_risks(2000, [0.045] * 19, spread=0.7)
 

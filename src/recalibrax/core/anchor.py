@@ -4,7 +4,6 @@ At that fit every row's score and information are fixed columns, so one matrix p
 exact first Newton step. The full sample's third derivatives correct that step, and a few scores finish it.
 """
 
-from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -12,7 +11,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from recalibrax.core import likelihood, quasi_newton
-from recalibrax.core.likelihood import Model, Sample
+from recalibrax.core.likelihood import Model
 from recalibrax.core.linalg import invert
 from recalibrax.core.status import Status
 
@@ -39,17 +38,16 @@ class Anchor(NamedTuple):
 
     def refit(self, weights: Array, report: Array) -> tuple[Array, Array]:
         """Fit each lane of `weights` (rows, lanes). The status is NOT_CONVERGED where Newton's method must decide."""
-        model, by_row, weights = self.model, weights, weights.T
+        model = self.model
         if self.curvature is None:
-            samples = jax.vmap(likelihood.tally, (None, None, 0))(model, self.category, weights)
+            samples = jax.vmap(likelihood.tally, (None, None, 1))(model, self.category, weights)
             totals, score = samples.totals, jax.vmap(likelihood.score, (None, 0, None))(model, samples, self.theta)
             step, inverse = score @ self.inverse, jnp.broadcast_to(self.inverse, (len(score), *self.inverse.shape))
         else:
-            totals, step, inverse = jax.vmap(self._corrected_step, 1)(self.curvature.columns @ by_row)
+            totals, step, inverse = jax.vmap(self._corrected_step, 1)(self.curvature.columns @ weights)
 
         def scores(theta: Array) -> Array:
-            score = partial(likelihood.score, model, guard_overflow=False)
-            return jax.vmap(score)(Sample(weights, totals), theta)
+            return jax.vmap(model.project)(totals - _expected(model, weights, theta))
 
         def size(step: Array) -> Array:
             return jnp.abs(step @ report.T).max(1)
@@ -96,3 +94,14 @@ def build(
         columns = jnp.concatenate([(left[:, None] * right[None]).reshape(-1, len(rows)) for left, right in pairs])
         curvature = Curvature(columns, derivative, scale)
     return Anchor(rows, model, category[rows], theta, inverse, gram * leverage.max(), curvature)
+
+
+def _expected(model: Model, weights: Array, theta: Array) -> Array:
+    """The fitted counterpart of `Sample.totals` (lanes, K, F), with the lanes kept last while rows are summed."""
+    log_odds = jnp.tensordot(model.features, jax.vmap(model.coefficients, out_axes=2)(theta), (0, 1))
+    possible = None if model.possible is None else model.possible.T[:, :, None]
+    # An overflow gives NaN, which leaves the lane to Newton's method.
+    fitted, _ = jax.vmap(lambda row: likelihood.normalise(row, guard_overflow=False))(
+        likelihood.exclude_impossible(log_odds, possible)
+    )
+    return jnp.tensordot(model.features, fitted * weights[:, None, :], 1).transpose(2, 1, 0)

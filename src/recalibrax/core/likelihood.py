@@ -60,12 +60,14 @@ def tally(model: Model, category: Array, weights: Array) -> Sample:
 
 def normalise(log_odds: Array, *, guard_overflow: bool = True) -> tuple[Array, Array]:
     """The destinations' probabilities (K, n), and minus the log of the reference's (n,)."""
-    # Folding over categories fuses into one loop over subjects; a reduction along that short axis does not.
-    shift = lax.stop_gradient(reduce(jnp.maximum, log_odds, jnp.zeros_like(log_odds[0])))
-    if not guard_overflow:
-        shift = jnp.zeros_like(shift)
+    shift = jnp.zeros_like(log_odds[0])
+    if guard_overflow:
+        # Only log odds so large that the reference is lost in rounding are shifted, so its odds can stay 1.
+        large = 2 - float(np.log(jnp.finfo(log_odds.dtype).eps))
+        shift = lax.stop_gradient(jnp.maximum(reduce(jnp.maximum, log_odds) - large, 0))
     odds = jnp.exp(log_odds - shift[None, :])
-    total = reduce(jnp.add, odds, jnp.exp(-shift) if guard_overflow else jnp.ones_like(shift))
+    # Folding over categories fuses into one loop over subjects; a reduction along that short axis does not.
+    total = 1 + reduce(jnp.add, odds)
     return odds * (1 / total)[None, :], shift + jnp.log(total)
 
 
@@ -80,8 +82,8 @@ def loglik(model: Model, sample: Sample, theta: Array) -> Array:
     return (model.coefficients(theta) * sample.totals).sum() - (sample.weights * log_total).sum()
 
 
-def score(model: Model, sample: Sample, theta: Array, *, guard_overflow: bool = True) -> Array:
-    fitted, _ = normalise(model.log_odds(theta), guard_overflow=guard_overflow)
+def score(model: Model, sample: Sample, theta: Array) -> Array:
+    fitted, _ = normalise(model.log_odds(theta))
     return model.project(sample.totals - (fitted * sample.weights[None, :]) @ model.features.T)
 
 

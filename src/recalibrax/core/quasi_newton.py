@@ -9,7 +9,7 @@ from jax import Array, lax
 # A fifth of the 1e-6 within which a replicate must match a literal refit.
 TOLERANCE = 2e-7
 MAX_STEPS = 30
-_CAUTION = 4.0  # the next step may shrink this much less than the last one did
+_CAUTION = 4.0  # the next step may shrink this much less than the slowest so far
 
 
 class _Batch(NamedTuple):
@@ -17,6 +17,7 @@ class _Batch(NamedTuple):
     inverse: Array
     step: Array
     score: Array
+    rate: Array
     active: Array
     settled: Array
     steps: Array
@@ -38,14 +39,17 @@ def refine(
         step = jnp.where(batch.active[:, None], (inverse * current[:, None, :]).sum(2), 0)
         length = size(step)
         previous = jnp.where(batch.steps == 0, travelled, size(batch.step))
-        # The first contraction is not yet evidence of the rate.
-        shrinkage = jnp.where((batch.steps > 0) & (_CAUTION * length < previous), _CAUTION * length / previous, 1)
+        # One step can shrink by luck, so the error is judged by the slowest contraction yet, and on at least two.
+        rate = jnp.fmax(batch.rate, length / previous)
+        shrinkage = jnp.where(batch.steps > 0, jnp.minimum(_CAUTION * rate, 1), 1)
         arrived = batch.active & (length * shrinkage < TOLERANCE)
         active = batch.active & ~arrived & (length < 1e3 * (1 + previous))
-        return _Batch(batch.theta + step, inverse, step, current, active, batch.settled | arrived, batch.steps + 1)
+        return _Batch(
+            batch.theta + step, inverse, step, current, rate, active, batch.settled | arrived, batch.steps + 1
+        )
 
     zero, usable = jnp.zeros_like(theta), jnp.isfinite(theta).all(1)
-    batch = _Batch(theta, inverse, zero, zero, usable, jnp.zeros_like(usable), jnp.int32(0))
+    batch = _Batch(theta, inverse, zero, zero, zero[:, 0], usable, jnp.zeros_like(usable), jnp.int32(0))
     batch = lax.while_loop(lambda batch: batch.active.any() & (batch.steps < MAX_STEPS), advance, batch)
     return batch.theta, batch.settled
 

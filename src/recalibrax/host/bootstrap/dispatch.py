@@ -24,7 +24,7 @@ _AXIS = "replicates"
 _BYTES_PER_CELL = 8 * 5  # about five float64 arrays are alive for each row, lane and unit of width
 _BYTES_PER_COUNT = 10
 _CELLS_IN_CACHE = 2**18
-_CELLS_PER_CALL = 2**20  # enough to hide Python's overhead, and little enough to answer Ctrl-C
+_CELLS_PER_CALL = 2**20, 2**26  # enough to hide Python's overhead; little enough to answer Ctrl-C
 _WORKING_MEMORY = 2**30  # over all threads, when each needs much
 
 
@@ -52,7 +52,9 @@ def choose_batching(rows: int, width: int) -> Batching:
     lanes = _power_of_two(min(max(_CELLS_IN_CACHE // cells, 16), _WORKING_MEMORY // 2 // lane_bytes, 128))
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     threads = min(cores // jax.local_device_count(), max(2, _WORKING_MEMORY // (lanes * lane_bytes)))
-    return Batching(lanes, max(1, _CELLS_PER_CALL // (lanes * cells)), max(1, threads))
+    # Each call maps its scratch memory afresh, so large chunks go several to a call.
+    fewest, most = (limit // (lanes * cells) for limit in _CELLS_PER_CALL)
+    return Batching(lanes, max(1, fewest, min(most, 4)), max(1, threads))
 
 
 def dispatch(

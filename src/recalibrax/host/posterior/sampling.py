@@ -45,7 +45,7 @@ def nuts(density: Density, chains: int, draws: int, rng: np.random.Generator) ->
     coordinates = density.coordinates
     starts, variances = rng.uniform(-1.5, 1.5, (chains, coordinates.size)), np.ones(coordinates.size)
     normal = isinstance(coordinates, Whitened) and not coordinates.prior.size
-    for attempt, acceptance in enumerate((0.8 if normal else 0.9, *_CAUTIOUS_ACCEPTANCES), 1):
+    for attempt, acceptance in enumerate((0.85 if normal else 0.9, *_CAUTIOUS_ACCEPTANCES), 1):
         statistics = _run_chains(density, starts, variances, acceptance, _WARM_UP * attempt, draws, rng)
         positions = statistics.pop("position")
         found = _by_chain(points(coordinates, positions.reshape(chains * draws, -1)), chains)
@@ -84,10 +84,13 @@ def _run_chains(
         log_step, zero = np.float64(-1), np.float64(0)
         return Chain(position, np.float64(1e12), position, (log_step, zero, zero, np.int64(0), zero))  # type: ignore[arg-type]
 
-    # The first stretch compiles, and threads would each do so.
-    states = [stretch(index, start(position), True)[0] for index, position in enumerate(starts)]
+    def begin(index: int) -> Chain:
+        return stretch(index, start(starts[index]), True)[0]
+
     kept, indices = [], range(len(starts))
     with ThreadPoolExecutor(max(len(devices), os.cpu_count() or 1)) as pool:
+        # The first stretch compiles, and threads would each do so.
+        states = [begin(0), *pool.map(begin, indices[1:])]
         for done in range(_STRETCH, warm_up + draws, _STRETCH):
             states, transitions = zip(*pool.map(stretch, indices, states, [done < warm_up] * len(starts)), strict=True)  # type: ignore[assignment]
             if done >= warm_up:
