@@ -81,6 +81,7 @@ def functions(n, seed):
         jax.clear_caches()
         first, later = watched(function), watched(function)
         cells[name] = cell(first, later)
+        print(f"{n:,}: {name}: {cells[name]}", file=sys.stderr)
         return later[2]
 
     def printed(function, *arguments, **options):

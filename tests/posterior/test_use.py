@@ -42,6 +42,15 @@ def test_a_large_cohort_gets_the_same_predictions(binary, binary_posterior):
     assert binary_posterior.predict(risk)[:200] == pytest.approx(expected, rel=1e-11)
 
 
+def test_crowded_and_lone_rows_of_a_joint_model_get_the_mean_over_the_draws(joint, joint_posterior):
+    rng, fitted = np.random.default_rng(0), np.log(list(joint[0].values()))
+    crowds = fitted[:, rng.integers(3, size=6000)] + rng.uniform(-0.2, 0.2, (3, 6000))
+    logs = rng.permutation(np.hstack([fitted, crowds]), axis=1)
+    risks = pd.DataFrame(special.softmax(logs, 0).T, columns=list(joint[0]))
+    expected = by_draw(joint_posterior, risks[:400]).mean(0)
+    assert joint_posterior.predict(risks).to_numpy()[:400] == pytest.approx(expected, rel=1e-11)
+
+
 def test_structural_zeros_stay_zero(joint):
     risks, category = pd.DataFrame(joint[0]), joint[1]
     impossible = (np.arange(240) < 60) & (category != 2)

@@ -1,6 +1,8 @@
 """Running core functions from the host: in float64, on arrays padded to a few sizes so that compilations are reused."""
 
-from collections.abc import Callable, Iterator
+import os
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import fields
 from typing import Any
@@ -45,6 +47,17 @@ def compiled(function: Callable[..., Any], **options: Any) -> Callable[..., Any]
         return (plain if small and jax.default_backend() == "cpu" else optimised)(*arguments)
 
     return call
+
+
+def core_count() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def in_threads(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+    """Map over every core, in float64. The first item goes alone: it compiles, and threads would each do so."""
+    function = in_float64()(function)
+    with ThreadPoolExecutor(core_count()) as pool:
+        return [function(items[0]), *pool.map(function, items[1:])]
 
 
 def padded_size(count: int) -> int:

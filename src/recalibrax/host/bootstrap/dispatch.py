@@ -1,6 +1,5 @@
 """Sending chunks of replicates to every core, device and process."""
 
-import os
 import sys
 import threading
 from collections.abc import Callable
@@ -16,7 +15,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from recalibrax.core.resample import Scheme
 from recalibrax.core.weighting import Weighting
 from recalibrax.host.limits import require_memory
-from recalibrax.host.runtime import device_memory, in_float64
+from recalibrax.host.runtime import core_count, device_memory, in_float64
 
 Replicate = Callable[[Weighting, Any, Array], tuple[Array, Array]]
 
@@ -50,8 +49,7 @@ def choose_batching(rows: int, width: int) -> Batching:
         return Batching(_power_of_two(min(memory // 4 // lane_bytes, 2**27 // rows, 4096)), 1, 2)
     # Vector instructions need several lanes, even when one lane overflows the cache.
     lanes = _power_of_two(min(max(_CELLS_IN_CACHE // cells, 16), _WORKING_MEMORY // 2 // lane_bytes, 128))
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    threads = min(cores // jax.local_device_count(), max(2, _WORKING_MEMORY // (lanes * lane_bytes)))
+    threads = min(core_count() // jax.local_device_count(), max(2, _WORKING_MEMORY // (lanes * lane_bytes)))
     # Each call maps its scratch memory afresh, so large chunks go several to a call.
     fewest, most = (limit // (lanes * cells) for limit in _CELLS_PER_CALL)
     return Batching(lanes, max(1, fewest, min(most, 4)), max(1, threads))

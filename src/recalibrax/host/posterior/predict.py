@@ -1,27 +1,17 @@
 """Applying a posterior's draws to predictions, each row under the update of its own group."""
 
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
-import jax
 import numpy as np
-from scipy import special
 
-from recalibrax.core import nodes
-from recalibrax.core.bayes.average import average_update
 from recalibrax.host.columns import Column, Label, Rows
 from recalibrax.host.draws import predictive_quantiles
 from recalibrax.host.errors import InputError, check_choice, listing, refuse_rows, suggestion
+from recalibrax.host.posterior.mean import mean_over_draws
 from recalibrax.host.posterior.record import PosteriorRecord
-from recalibrax.host.predictions import Coding
-from recalibrax.host.runtime import in_float64, put
 
 NEW = -1  # the code of a group that the fit has not seen
-_BLOCK = 256
-_PANEL_REACH = 0.5  # the steepest slope times a panel's half-width; interpolation is then exact to about 1e-13
-
-_average_update = jax.jit(average_update, static_argnames="structural")
 
 Summariser = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
 
@@ -58,7 +48,7 @@ def mean_probabilities(
     record: PosteriorRecord, probabilities: np.ndarray, codes: np.ndarray | None
 ) -> tuple[np.ndarray, np.ndarray]:
     """The posterior mean (K + 1, n), and the log-ratios."""
-    return by_group(record, probabilities, codes, partial(_mean, record.coding))
+    return by_group(record, probabilities, codes, partial(mean_over_draws, record.coding))
 
 
 def credible_bounds(
@@ -88,37 +78,3 @@ def by_group(
     back = np.argsort(np.argsort(codes, kind="stable"))
     summaries, log_ratios = (np.concatenate(part, -1)[..., back] for part in zip(*parts, strict=True))
     return summaries, log_ratios
-
-
-def _mean(coding: Coding, matrices: np.ndarray, probabilities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For one transition the mean is a smooth function of logit(p), so a large cohort needs it at a few nodes only."""
-    if len(probabilities) > 2 or coding.structural:
-        return _mean_by_row(coding, matrices, probabilities)
-    logits = np.log(probabilities[1]) - np.log(probabilities[0])
-    half_width = _PANEL_REACH / max(np.abs(matrices[:, 0, 1]).max(), 1)
-    middles, panel = np.unique(2 * np.round(logits / (2 * half_width)), return_inverse=True)
-    if len(middles) * nodes.NODES > len(logits) / 2 or np.abs(logits).max() > 700:
-        return _mean_by_row(coding, matrices, probabilities)
-    at = half_width * (middles[:, None] + nodes.POSITIONS).ravel()
-    at_nodes, _ = _mean_by_row(coding, matrices, special.expit([-at, at]))
-    series = at_nodes.reshape(2, -1, nodes.NODES) @ nodes.TO_CHEBYSHEV.T
-    mean = np.empty_like(probabilities)
-    for index, middle in enumerate(middles):
-        rows = panel == index
-        mean[:, rows] = np.polynomial.chebyshev.chebval(logits[rows] / half_width - middle, series[:, index].T).clip(0)
-    return mean / mean.sum(0), logits[None]
-
-
-def _mean_by_row(coding: Coding, matrices: np.ndarray, probabilities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    count, n = probabilities.shape
-
-    @in_float64()
-    def block(first: int) -> tuple[np.ndarray, np.ndarray]:
-        rows = put(probabilities[:, first : first + _BLOCK], _BLOCK, 1 / count)
-        return jax.device_get(_average_update(matrices, rows, coding.structural_codes))
-
-    # The first block compiles, and threads would each do so.
-    with ThreadPoolExecutor() as pool:
-        blocks = [block(0), *pool.map(block, range(_BLOCK, n, _BLOCK))]
-    mean, log_ratios = (np.concatenate(parts, 1)[:, :n] for parts in zip(*blocks, strict=True))
-    return mean, log_ratios

@@ -1,6 +1,5 @@
 """Draws from a whitened density: by NUTS, or from an approximation that importance sampling checks and corrects."""
 
-import os
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import cache
@@ -12,7 +11,7 @@ import numpy as np
 from recalibrax.core.bayes.density import Density, Whitened
 from recalibrax.host.posterior.convergence import Diagnostics, chain_diagnostics, smooth
 from recalibrax.host.posterior.whitening import SCALES_DF, points, student_t
-from recalibrax.host.runtime import in_float64
+from recalibrax.host.runtime import core_count, in_float64
 
 METHODS = ("nuts", "laplace", "variational")
 _STRETCH = 50  # iterations in one call
@@ -88,7 +87,7 @@ def _run_chains(
         return stretch(index, start(starts[index]), True)[0]
 
     kept, indices = [], range(len(starts))
-    with ThreadPoolExecutor(max(len(devices), os.cpu_count() or 1)) as pool:
+    with ThreadPoolExecutor(max(len(devices), core_count())) as pool:
         # The first stretch compiles, and threads would each do so.
         states = [begin(0), *pool.map(begin, indices[1:])]
         for done in range(_STRETCH, warm_up + draws, _STRETCH):

@@ -10,6 +10,7 @@ from recalibrax.core.bayes import hierarchy
 from recalibrax.core.bayes.density import Custom, Density, Point, Whitened
 from recalibrax.core.bayes.grouped import GroupedLikelihood
 from recalibrax.core.bayes.hierarchy import Hierarchy, Mode, Roots
+from recalibrax.host.runtime import in_threads
 
 SCALES_DF = 5  # of the Student's t that proposes the scales
 _BATCH = 256
@@ -29,7 +30,7 @@ def _points(source: Density | Whitened | Custom, positions: Array) -> Point:
 def points(source: Density | Whitened | Custom, positions: np.ndarray) -> Any:
     """The `Point` of each row, as NumPy arrays."""
     padded = np.pad(positions, ((0, -len(positions) % _BATCH), (0, 0))).reshape(-1, _BATCH, positions.shape[1])
-    batches = jax.device_get([_points(source, batch) for batch in padded])
+    batches = in_threads(lambda batch: jax.device_get(_points(source, batch)), list(padded))
     return Point(*(np.concatenate(parts)[: len(positions)] for parts in zip(*batches, strict=True)))  # type: ignore[arg-type]
 
 
