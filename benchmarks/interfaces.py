@@ -66,7 +66,8 @@ def watched(function, process=None):
 
 
 def cell(first, later):
-    return f"{first[0]:.1f} / {later[0]:.{2 if later[0] < 1 else 1}f}, {max(first[1], later[1]):.1f}"
+    seconds = (f"{call[0]:.{3 if call[0] < 0.1 else 2 if call[0] < 1 else 1}f}" for call in (first, later))
+    return f"{' / '.join(seconds)}, {max(first[1], later[1]):.1f}"
 
 
 def simulate(n, seed):
@@ -118,7 +119,7 @@ def functions(n, seed):
     measure("`cross_validate`, one transition", printed(rx.cross_validate, p, outcome, event=1))
     measure("`posterior`, one transition", printed(rx.posterior, p, outcome, event=1))
     post = measure("`posterior`, joint, Laplace", printed(rx.posterior, risks, outcome, method="laplace"))
-    measure("`Posterior.predict`", lambda: post.predict(risks))
+    measure("`Posterior.predict`, joint", lambda: post.predict(risks))
     with jax.enable_x64(True):
         arguments = np.column_stack(list(risks.values())), cohort.event * (cohort.time <= 1), outcome.weights
         compiled = jax.jit(rx.functional.recalibrate)
@@ -147,6 +148,7 @@ def commands(n, seed):
                 if calls[-1][2]:
                     raise SystemExit(f"{name} failed")
             cells[name] = cell(*calls)
+            print(f"{n:,}: {name}: {cells[name]}", file=sys.stderr)
     return cells
 
 

@@ -1,6 +1,7 @@
 """Scoring updates, comparing assessments, and drawing them."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from matplotlib import pyplot
 from numpy.testing import assert_allclose
@@ -8,6 +9,7 @@ from oracles import codes, line, two_groups
 from scipy import special
 
 import recalibrax as rx
+from recalibrax.host import folds
 
 
 def simulated(seed, **settings):
@@ -60,7 +62,13 @@ def test_the_fitting_data_are_not_called_performance(cohort, fit, tmp_path):
     assert str(result).startswith("Apparent fit, not performance")
 
 
-def test_held_out_predictions_come_from_the_other_folds(cohort):
+@pytest.fixture(params=["as one batch", "one at a time"])
+def either_way(request, monkeypatch):
+    if request.param == "one at a time":
+        monkeypatch.setattr(folds, "_CELLS_AT_ONCE", 0)
+
+
+def test_held_out_predictions_come_from_the_other_folds(cohort, either_way):
     cluster, p = np.arange(1000) // 10, cohort.predictions[1]
     outcome = cohort.outcome(cluster=cluster)
     result, expected = rx.cross_validate(p, outcome, event=1), np.empty(1000)
@@ -98,7 +106,7 @@ def test_separate_fits_are_renormalised_and_their_sums_reported(cohort):
     assert set(result.to_frame()["update"]) == {"none", "intercept", "common", "diagonal", "full", "separate"}
 
 
-def test_a_form_that_fails_in_a_fold_is_not_recommended():
+def test_a_form_that_fails_in_a_fold_is_not_recommended(either_way):
     result = rx.cross_validate(*two_groups(events=(1, 70)))
     assert list(result.failed) == ["full"]
     assert result.recommended == "intercept"
@@ -124,6 +132,15 @@ def test_horizons_are_paired(cohort):
     )
     assert result[0.9]["slope"] == rx.assess(0.9 * p, cohort.outcome(horizon=0.9), event=1)["slope"]
     assert result.difference(1)["slope"].se < result[1]["slope"].se * 0.7
+
+
+def test_subgroups_keep_a_declared_order(cohort):
+    age, order = np.tile(["old", "young"], 500), ["young", "unused", "old"]
+    plain, ordered = (
+        rx.compare(cohort.predictions[1], cohort.outcome(), event=1, by=by) for by in (age, pd.Categorical(age, order))
+    )
+    assert (list(plain), list(ordered)) == (["old", "young"], ["young", "old"])
+    assert ordered.difference("old")["slope"].value == pytest.approx(-plain.difference("young")["slope"].value)
 
 
 def test_subgroups_refit_the_censoring_model():

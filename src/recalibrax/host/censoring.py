@@ -142,8 +142,8 @@ def fit_censoring(
     model, converged = _fit_cox(sets, put(covariates), sampling)
     if not converged:
         raise NotEstimableError(
-            "The Cox model of censoring did not converge; a covariate may predict the order of the censorings "
-            "perfectly. Use fewer covariates, or rx.KaplanMeier with strata."
+            "The Cox model of censoring did not converge; a covariate may have a wild value, or predict the order of "
+            "the censorings perfectly. Check their ranges, use fewer covariates, or rx.KaplanMeier with strata."
         )
     return model
 

@@ -185,6 +185,13 @@ def is_categorical(column: Column, values: np.ndarray) -> bool:
     )
 
 
+def declared_order(column: Column, levels: tuple[Label, ...]) -> tuple[Label, ...]:
+    """The `levels` in the order of a pandas Categorical or a polars Enum; for any other column, as they are."""
+    dtype = getattr(column, "dtype", None)
+    declared = as_labels(dtype.categories) if type(dtype).__name__ in ("CategoricalDtype", "Enum") else levels  # type: ignore[union-attr]
+    return tuple(level for level in declared if level in levels)
+
+
 def column_like(original: Column, values: np.ndarray) -> Column:
     """`values` as a pandas, polars or Arrow column if `original` is one, else as they are."""
     if _is_pandas(original):

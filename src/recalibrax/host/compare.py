@@ -9,7 +9,7 @@ from recalibrax.core.measures import GAPS
 from recalibrax.host.assessment.assess import assess_coded
 from recalibrax.host.assessment.result import Assessment
 from recalibrax.host.assessment.weighted import MEASURES
-from recalibrax.host.columns import Column, Label, Table, as_label, named_columns, present_levels
+from recalibrax.host.columns import Column, Label, Table, as_label, declared_order, named_columns, present_levels
 from recalibrax.host.display import ByLabel, data_frame, note_lines, percent, text_table
 from recalibrax.host.errors import InputError, Note, check_choice, check_level, listing
 from recalibrax.host.inference import Estimate, Jackknife, Uncertainty
@@ -93,7 +93,8 @@ def compare(
 
     - Models: `compare({"old": p1, "new": p2}, outcome)`.
     - Horizons: `compare({5: p5, 10: p10}, {5: outcome5, 10: outcome10})`, with the same subjects in the same order.
-    - Subgroups: `compare(p, outcome, by=column)`. The censoring model is refitted within each.
+    - Subgroups: `compare(p, outcome, by=column)`. The censoring model is refitted within each. A categorical
+      column keeps its order of categories, and others are sorted.
     """
     level = check_level(level)
 
@@ -118,7 +119,7 @@ def compare(
             )
         whole = whole.within(groups)
         parts = {
-            name: assessed(read, whole.restricted(groups.codes == code)) for code, name in enumerate(groups.levels)
+            name: assessed(read, whole.restricted(groups.is_in([name]))) for name in declared_order(by, groups.levels)
         }
         return Comparison(parts, whole, "subgroup")
     columns = named_columns("predictions", predictions)

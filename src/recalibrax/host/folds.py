@@ -37,7 +37,7 @@ def held_out(
     """For each form: every subject's probabilities (K + 1, n) from the fit without its fold, and each fold's status."""
     design, count = build_design(coded, outcome, "full"), int(fold.max()) + 1
     destinations, _, size = design.model.basis.shape
-    together = max(1, _CELLS_AT_ONCE // (outcome.size * (destinations + 1) ** 2))
+    large = count * outcome.size * (destinations + 1) ** 2 > _CELLS_AT_ONCE
     results = []
     for name in names:
         # Padded to the full form's size, every form shares one compilation.
@@ -46,19 +46,22 @@ def held_out(
             design.model._replace(basis=put(basis, size)),
             Ridge(put(np.diag(1.0 * (np.arange(size) >= basis.shape[2])))),
         )
-        arguments = model, design.category, outcome.row_weights.known, unused, put(fold, outcome.size)
-        probabilities, status = _fit_folds(*arguments, count, count if together >= count else 1)
+        arguments = model, design.category, outcome.row_weights.known, unused
+        probabilities, status = _fit_folds(*arguments, put(fold, outcome.size), count, large)
         results.append((np.array(np.asarray(probabilities)[:, : outcome.n]), np.asarray(status)))
     return results
 
 
-@partial(jax.jit, static_argnames=("folds", "together"))
+@partial(jax.jit, static_argnames=("folds", "large"))
 def _fit_folds(
-    model: Model, category: Array, weights: Array, ridge: Ridge, fold: Array, folds: int, together: int
+    model: Model, category: Array, weights: Array, ridge: Ridge, fold: Array, folds: int, large: bool
 ) -> tuple[Array, Array]:
-    def without(left_out: Array) -> estimate.Estimate:
-        return estimate.solve(model, category, weights * (fold != left_out), ridge)
+    """A `large` cohort's folds go one at a time, from the whole cohort's fit, which is worth compiling only then."""
+    start = estimate.solve(model, category, weights, ridge).theta if large else None
 
-    theta, status = lax.map(without, jnp.arange(folds), batch_size=together)
+    def without(left_out: Array) -> estimate.Estimate:
+        return estimate.solve(model, category, weights * (fold != left_out), ridge, start=start)
+
+    theta, status = lax.map(without, jnp.arange(folds), batch_size=1 if large else folds)
     log_odds = jnp.einsum("nkf,fn->kn", jax.vmap(model.coefficients)(theta)[fold], model.features)
     return jnp.exp(likelihood.log_probabilities(likelihood.exclude_impossible(log_odds, model.possible))), status
