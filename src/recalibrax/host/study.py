@@ -31,6 +31,9 @@ if TYPE_CHECKING:
 GENERATORS = ("competing_risks", "illness_death")
 CENSORING = {"kaplan_meier": "Kaplan-Meier weights", "cox": "Cox weights", None: "the censored left out"}
 
+_SUBJECTS_IN_CACHE = 2**12
+_SUBJECTS_PER_CALL = 2**17  # enough to hide the cost of a call
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Study(Readable):
@@ -182,11 +185,15 @@ def _run(plan: Plan, setting: Setting, seeds: np.ndarray) -> Replicate:
     categories = len(setting.scenario.risks) + 1
     width = (categories**2 + len(setting.truth) + plan.covariates) * (1 + plan.few_clusters)
     lanes, _, threads = choose_batching(plan.size, width)
+    together = lanes
+    if jax.default_backend() == "cpu":
+        together, lanes = min(lanes, -(-_SUBJECTS_IN_CACHE // plan.size)), max(lanes, _SUBJECTS_PER_CALL // plan.size)
+        lanes -= lanes % together
 
     @in_float64()
     def chunk(first: int) -> Replicate:
         drawn = _draw(plan, setting, seeds.take(np.arange(first, first + lanes), mode="clip"))
-        return jax.device_get(_analyse(plan, setting, drawn))
+        return jax.device_get(_analyse(plan, setting, drawn, together))
 
     compiled_by = chunk(0)
     with ThreadPoolExecutor(threads) as pool:
@@ -199,6 +206,6 @@ def _draw(plan: Plan, setting: Setting, seeds: jax.Array) -> Any:
     return jax.vmap(lambda seed: batch.draw(plan, setting, jax.random.key(seed)))(seeds)
 
 
-@partial(jax.jit, static_argnames="plan")
-def _analyse(plan: Plan, setting: Setting, cohorts: Any) -> Replicate:
-    return jax.vmap(partial(batch.analyse, plan, setting))(cohorts)
+@partial(jax.jit, static_argnames=("plan", "together"))
+def _analyse(plan: Plan, setting: Setting, cohorts: Any, together: int) -> Replicate:
+    return jax.lax.map(partial(batch.analyse, plan, setting), cohorts, batch_size=together)
