@@ -92,13 +92,15 @@ def dispatch(
                 whole[turn] = np.asarray(part).reshape(per_call, -1)
             done[turn] = True
 
-    with ThreadPoolExecutor(batching.threads) as pool, _bar(len(numbers), progress, label) as bar:
+    pool = ThreadPoolExecutor(batching.threads)
+    with _bar(len(numbers), progress, label) as bar:
         try:
             workers = [pool.submit(work) for _ in range(min(batching.threads, turns))]
             while wait(workers, 0.1, FIRST_EXCEPTION).not_done and not any(w.done() and w.exception() for w in workers):
                 bar.update(min(int(done.sum()) * per_call * processes, len(numbers)) - bar.n)
         finally:
             stop.set()
+            pool.shutdown(wait=False)  # Ctrl-C need not wait for the calls in flight
         for worker in workers:
             worker.result()
         bar.update(len(numbers) - bar.n)
