@@ -71,7 +71,7 @@ def to_arviz(
 
 
 def write_netcdf(tree: Any, path: str | os.PathLike[str]) -> None:
-    saved.write_atomically({Path(path): bytes(tree.to_netcdf(engine="h5netcdf"))})
+    saved.write_atomically({Path(path): bytes(tree.to_netcdf(engine="netcdf4"))})
 
 
 def _coordinate(labels: tuple[Label, ...]) -> list[Any]:
