@@ -25,6 +25,7 @@ _BYTES_PER_COUNT = 10
 _CELLS_IN_CACHE = 2**18
 _CELLS_PER_CALL = 2**20, 2**26  # enough to hide Python's overhead; little enough to answer Ctrl-C
 _WORKING_MEMORY = 2**30  # over all threads, when each needs much
+_WIDE_VECTORS = {"xla_cpu_prefer_vector_width": 512}  # XLA otherwise uses half of an AVX-512 register
 
 
 class Batching(NamedTuple):
@@ -52,7 +53,7 @@ def choose_batching(rows: int, width: int) -> Batching:
     threads = min(core_count() // jax.local_device_count(), max(2, _WORKING_MEMORY // (lanes * lane_bytes)))
     # Each call maps its scratch memory afresh, so large chunks go several to a call.
     fewest, most = (limit // (lanes * cells) for limit in _CELLS_PER_CALL)
-    return Batching(lanes, max(1, fewest, min(most, 4)), max(1, threads))
+    return Batching(lanes, max(1, fewest, min(most, 8)), max(1, threads))
 
 
 def dispatch(
@@ -111,7 +112,7 @@ def dispatch(
     return values.reshape(-1, values.shape[-1])[: len(numbers)], status.reshape(-1, status.shape[-1])[: len(numbers)]
 
 
-@partial(jax.jit, static_argnames=("replicate", "mesh"))
+@partial(jax.jit, static_argnames=("replicate", "mesh"), compiler_options=_WIDE_VECTORS)
 def _run_chunks(
     replicate: Replicate, mesh: Mesh, scheme: Scheme, weighting: Weighting, statistic: Any, chunks: Array
 ) -> tuple[Array, Array]:
