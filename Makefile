@@ -31,7 +31,7 @@ benchmark-gpu: $(BIN)/recalibrax
 	$(BIN)/python benchmarks/scale.py --gpu
 
 studies: $(BIN)/recalibrax
-	$(BIN)/python examples/coverage_study.py
+	$(BIN)/python examples/coverage_study.py --out $(OUT)/coverage
 	$(BIN)/python examples/posterior_study.py
 
 constraints:

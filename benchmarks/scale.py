@@ -26,7 +26,7 @@ CPU = [
     ("Kaplan-Meier", 100_000, 1_000),
     ("Kaplan-Meier", 1_000_000, 1_000),
     ("Kaplan-Meier", 10_000_000, 32),
-    ("twenty categories, full", 20_000, 64),
+    ("twenty categories, full", 20_000, 256),
 ]
 GPU = [
     ("one transition", 10_000, 100_000),
@@ -70,7 +70,7 @@ def main():
             f"{n:,}",
             f"{replicates:,}",
             f"{later:.3g}",
-            f"{later / n / replicates * 1e9:.3g}",
+            f"{later / n / replicates * 1e9:,.1f}",
             f"{first:.1f}",
             last,
         )

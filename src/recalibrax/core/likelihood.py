@@ -58,13 +58,11 @@ def tally(model: Model, category: Array, weights: Array) -> Sample:
     return Sample(weights, (indicators(model, category) * weights[None, :]) @ model.features.T)
 
 
-def normalise(log_odds: Array, *, guard_overflow: bool = True) -> tuple[Array, Array]:
+def normalise(log_odds: Array) -> tuple[Array, Array]:
     """The destinations' probabilities (K, n), and minus the log of the reference's (n,)."""
-    shift = jnp.zeros_like(log_odds[0])
-    if guard_overflow:
-        # Only log odds so large that the reference is lost in rounding are shifted, so its odds can stay 1.
-        large = 2 - float(np.log(jnp.finfo(log_odds.dtype).eps))
-        shift = lax.stop_gradient(jnp.maximum(reduce(jnp.maximum, log_odds) - large, 0))
+    # Only log odds so large that the reference is lost in rounding are shifted, so its odds can stay 1.
+    large = 2 - float(np.log(jnp.finfo(log_odds.dtype).eps))
+    shift = lax.stop_gradient(jnp.maximum(reduce(jnp.maximum, log_odds) - large, 0))
     odds = jnp.exp(log_odds - shift[None, :])
     # Folding over categories fuses into one loop over subjects; a reduction along that short axis does not.
     total = 1 + reduce(jnp.add, odds)
