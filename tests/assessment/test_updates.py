@@ -143,6 +143,12 @@ def test_subgroups_keep_a_declared_order(cohort):
     assert ordered.difference("old")["slope"].value == pytest.approx(-plain.difference("young")["slope"].value)
 
 
+def test_subgroups_by_categorical_dates_are_all_kept(cohort):
+    entry = pd.Series(pd.to_datetime(np.tile(["2021-01-01", "2020-01-01"], 500))).astype("category")
+    result = rx.compare(cohort.predictions[1], cohort.outcome(), event=1, by=entry)
+    assert [name[:4] for name in result] == ["2020", "2021"]
+
+
 def test_subgroups_refit_the_censoring_model():
     sites = [
         rx.simulate.competing_risks(500, 0.3, censored=share, seed=seed) for seed, share in enumerate((0.08, 0.55))

@@ -189,7 +189,8 @@ def declared_order(column: Column, levels: tuple[Label, ...]) -> tuple[Label, ..
     """The `levels` in the order of a pandas Categorical or a polars Enum; for any other column, as they are."""
     dtype = getattr(column, "dtype", None)
     declared = as_labels(dtype.categories) if type(dtype).__name__ in ("CategoricalDtype", "Enum") else levels  # type: ignore[union-attr]
-    return tuple(level for level in declared if level in levels)
+    position = {level: index for index, level in enumerate(declared)}
+    return tuple(sorted(levels, key=lambda level: position.get(level, len(position))))
 
 
 def column_like(original: Column, values: np.ndarray) -> Column:
