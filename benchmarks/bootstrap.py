@@ -4,7 +4,6 @@ python benchmarks/bootstrap.py [--seed N] [--seconds S] [CASE ...]
 """
 
 import argparse
-import os
 import platform
 import secrets
 import warnings
@@ -20,6 +19,7 @@ from threadpoolctl import threadpool_limits
 import recalibrax as rx
 from recalibrax.host.bootstrap.dispatch import choose_batching, dispatch
 from recalibrax.host.bootstrap.schemes import build_scheme, sampling_frame
+from recalibrax.host.runtime import core_count
 
 THREE = [0.2, 0.15, 0.1]
 # name: title, subjects, censoring model, target ratio, settings of the cohort
@@ -37,7 +37,7 @@ CASES = {
     "clusters": ("Kaplan-Meier, clusters of 20", 10_000, "km", None, {"cluster_size": 20}),
     "wide": ("logits out to 30", 10_000, None, None, {"spread": 6.5}),
 }
-CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+CORES = core_count()
 
 
 def make_case(name, seed):

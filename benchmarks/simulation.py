@@ -7,7 +7,6 @@ errors hold the weights fixed, which is less work than the jackknife through the
 """
 
 import argparse
-import os
 import platform
 import time
 
@@ -19,6 +18,7 @@ from scipy.special import logit
 from threadpoolctl import threadpool_limits
 
 import recalibrax as rx
+from recalibrax.host.runtime import core_count
 
 SETTINGS = {"risks": 0.2, "intercept": -0.2, "slope": 0.8, "censored": 0.3}
 
@@ -47,7 +47,7 @@ def main():
     parser.add_argument("--subjects", type=int, default=1000)
     parser.add_argument("--looped", type=int, default=500, help="cohorts that the loop is timed on, then scaled up")
     options = parser.parse_args()
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    cores = core_count()
 
     def batch():
         return rx.study(options.subjects, options.cohorts, **SETTINGS)

@@ -53,10 +53,10 @@ def core_count() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def in_threads(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
-    """Map over every core, in float64. The first item goes alone: it compiles, and threads would each do so."""
+def in_threads(function: Callable[[Any], Any], items: Sequence[Any], threads: int | None = None) -> list[Any]:
+    """Map in float64, by default on every core. The first item goes alone: it compiles, and threads would each."""
     function = in_float64()(function)
-    with ThreadPoolExecutor(core_count()) as pool:
+    with ThreadPoolExecutor(threads or core_count()) as pool:
         return [function(items[0]), *pool.map(function, items[1:])]
 
 

@@ -1,7 +1,6 @@
 """Simulation studies: many cohorts drawn, fitted and given standard errors in one batch."""
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -22,7 +21,7 @@ from recalibrax.host.errors import InputError, Note, check_choice, check_count, 
 from recalibrax.host.inference import FEW_CLUSTERS, Uncertainty
 from recalibrax.host.limits import MAX_COX_COLUMNS, MAX_REPLICATES, MAX_ROWS, MAX_SEED, require_memory
 from recalibrax.host.predictions import Coding
-from recalibrax.host.runtime import in_float64, padded_size, put
+from recalibrax.host.runtime import in_float64, in_threads, padded_size, put
 from recalibrax.host.target import NONE
 
 if TYPE_CHECKING:
@@ -190,14 +189,11 @@ def _run(plan: Plan, setting: Setting, seeds: np.ndarray) -> Replicate:
         together, lanes = min(lanes, -(-_SUBJECTS_IN_CACHE // plan.size)), max(lanes, _SUBJECTS_PER_CALL // plan.size)
         lanes -= lanes % together
 
-    @in_float64()
     def chunk(first: int) -> Replicate:
         drawn = _draw(plan, setting, seeds.take(np.arange(first, first + lanes), mode="clip"))
         return jax.device_get(_analyse(plan, setting, drawn, together))
 
-    compiled_by = chunk(0)
-    with ThreadPoolExecutor(threads) as pool:
-        chunks = [compiled_by, *pool.map(chunk, range(lanes, len(seeds), lanes))]
+    chunks = in_threads(chunk, range(0, len(seeds), lanes), threads)
     return jax.tree.map(lambda *parts: np.concatenate(parts)[: len(seeds)], *chunks)
 
 
