@@ -6,6 +6,7 @@ from . import simulate as simulate
 from .core.status import Status as Status
 from .host.assessment.assess import assess as assess
 from .host.assessment.result import Assessment as Assessment
+from .host.censoring import ByRisk as ByRisk
 from .host.censoring import Cox as Cox
 from .host.censoring import KaplanMeier as KaplanMeier
 from .host.censoring import KnownWeights as KnownWeights
@@ -17,14 +18,14 @@ from .host.errors import Note as Note
 from .host.errors import NotEstimableError as NotEstimableError
 from .host.errors import UnreliableIntervalWarning as UnreliableIntervalWarning
 from .host.fit import Fit as Fit
+from .host.from_columns import first_transition as first_transition
+from .host.from_columns import observed as observed
 from .host.history import History as History
 from .host.inference import Estimate as Estimate
 from .host.influence import Influence as Influence
 from .host.influence import influence as influence
 from .host.load import load as load
 from .host.outcome import Outcome as Outcome
-from .host.outcome import first_transition as first_transition
-from .host.outcome import observed as observed
 from .host.posterior.fit import posterior as posterior
 from .host.posterior.result import Posterior as Posterior
 from .host.recalibrate import anchored_intercept as anchored_intercept

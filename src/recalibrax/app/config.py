@@ -66,7 +66,7 @@ class History(Section):
 
 
 class Censoring(Section):
-    model: Literal["kaplan_meier", "cox", "known"] = "kaplan_meier"
+    model: Literal["by_risk", "kaplan_meier", "cox", "known"] = "by_risk"
     strata: Names = []
     covariates: Names = []
     categorical: Names = []
@@ -75,11 +75,16 @@ class Censoring(Section):
 
 
 class Update(Section):
+    method: Literal["shrunk", "maximum_likelihood"] | None = None
+    groups: str | None = None
     form: Literal["intercept", "common", "diagonal", "full"] = "full"
     reference: Label | None = None
     structural: Labels = []
     floor: Annotated[float, Meta(gt=0, lt=0.5)] | None = None
     firth: bool = False
+
+    def __post_init__(self) -> None:
+        self.method = self.method or ("maximum_likelihood" if self.firth else "shrunk")
 
 
 class Bootstrap(Section):
@@ -152,6 +157,11 @@ class Config(Section):
         """A label from another key, spelt as [predictions] or the origin spells it."""
         known = [*map(to_label, as_list(self.target.origin)), *labelled(self.predictions)]
         return {folded(label): label for label in known}.get(folded(to_label(value)), to_label(value))
+
+    @property
+    def sites(self) -> str | None:
+        """The column of sites, if the update that is saved has any."""
+        return self.posterior.groups if self.posterior else self.update.groups
 
     @property
     def files(self) -> list[str]:
@@ -252,6 +262,10 @@ def _check_together(config: Config) -> None:
         "`history.states` is for `history.layout = 'mstate'`.": history
         and history.states
         and history.layout != "mstate",
+        "`update.firth` is for `update.method = 'maximum_likelihood'`.": config.update.firth
+        and config.update.method == "shrunk",
+        "`update.groups` is for the shrunken update. With [posterior], set `posterior.groups`.": config.update.groups
+        and (config.update.method != "shrunk" or config.posterior),
         "`holdout.history` needs a [history].": config.holdout and config.holdout.history and not history,
         "`cross_validation.folds` must be 2 or more, or 0 to skip it.": config.cross_validation.folds == 1,
         "each of [[horizons]] needs the labels of [predictions].": any(

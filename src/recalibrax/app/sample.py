@@ -15,11 +15,12 @@ from recalibrax.app.config import Bootstrap, Config, Subgroups, as_list, labelle
 from recalibrax.app.files.read import read_table
 from recalibrax.app.files.table import Table
 from recalibrax.app.histories import read_history
-from recalibrax.host.censoring import Censoring, Cox, KaplanMeier, KnownWeights
+from recalibrax.host.censoring import ByRisk, Censoring, Cox, KaplanMeier, KnownWeights
 from recalibrax.host.columns import Label
 from recalibrax.host.errors import InputError, Note, plural, refuse_rows
+from recalibrax.host.from_columns import first_transition, observed
 from recalibrax.host.history import History
-from recalibrax.host.outcome import Outcome, first_transition, observed
+from recalibrax.host.outcome import Outcome
 
 
 class Exclusion(NamedTuple):
@@ -95,6 +96,8 @@ class Sample:
         section, table = self.config.censoring, self.table
         if section.weights:
             return KnownWeights(table.numbers(section.weights))
+        if section.model == "by_risk":
+            return ByRisk(self.factors(section.strata), section.by_state)
         if section.model == "kaplan_meier":
             return KaplanMeier(self.factors(section.strata), section.by_state)
         covariates = {
@@ -168,7 +171,7 @@ def _columns_used(config: Config) -> list[str]:
         *(column for other in config.horizons for column in other.predictions.values()),
         data.cluster,
         data.sampling_weights,
-        config.posterior.groups if config.posterior else None,
+        config.sites,
     ]
     for names in (censoring.strata, censoring.covariates, config.bootstrap.strata, config.subgroups.columns):
         columns += as_list(names)

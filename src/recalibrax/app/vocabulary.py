@@ -24,6 +24,8 @@ IN_A_CONFIGURATION = {
     "form='diagonal'": "`update.form = 'diagonal'`",
     "(rx.posterior)": "(a [posterior] section)",
     "rx.posterior": "[posterior]",
+    "(rx.update)": "(the default `update.method`)",
+    "the default, rx.ByRisk()": "the default, `censoring.model = 'by_risk'`",
     "rx.cross_validate": "[cross_validation]",
     "rx.recalibrate with firth=True": "`update.firth = true`",
     "Use rx.Cox with": "Use a Cox model in [censoring], with",
@@ -55,6 +57,7 @@ ON_THE_COMMAND_LINE = {
     "by `groups` instead": "in groups of predicted risk instead",
     "form='intercept'": "calibration-in-the-large alone",
     "rx.posterior": "[posterior], with recalibrax run",
+    "(rx.update)": "(which recalibrax run saves)",
 }
 
 
@@ -101,6 +104,6 @@ def vocabulary_of(config: Config, phrases: Mapping[str, str] = IN_A_CONFIGURATIO
         "sampling_weights": data.sampling_weights,
         "subjects": data.id,
         "KnownWeights": config.censoring.weights,
-        "groups": config.posterior.groups if config.posterior else None,
+        "groups": config.sites,
     }
     return Vocabulary(phrases, {**columns, **risk_arguments(labelled(config.predictions))})

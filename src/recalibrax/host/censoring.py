@@ -18,6 +18,14 @@ _fit_cox = compiled(cox.fit)
 
 
 @dataclass(frozen=True, eq=False)
+class ByRisk:
+    """The default censoring weights."""
+
+    strata: Table = None
+    by_state: bool = True
+
+
+@dataclass(frozen=True, eq=False)
 class KaplanMeier:
     """Censoring weights from Kaplan-Meier curves, one for each combination of `strata`.
 
@@ -47,7 +55,7 @@ class KnownWeights:
     weights: Column
 
 
-Censoring = KaplanMeier | Cox | KnownWeights
+Censoring = ByRisk | KaplanMeier | Cox | KnownWeights
 
 
 class FollowUp(NamedTuple):
@@ -94,7 +102,7 @@ def read_censoring(censoring: Censoring, rows: Rows, *, by_state: bool) -> Censo
             "The weights are assumed right, and known without error.",
             known_weights=weights,
         )
-    if not isinstance(censoring, KaplanMeier | Cox):
+    if not isinstance(censoring, ByRisk | KaplanMeier | Cox):
         raise InputError(
             "`censoring` must be rx.KaplanMeier(), rx.Cox(covariates) or rx.KnownWeights(weights), not "
             f"{censoring!r:.60}."

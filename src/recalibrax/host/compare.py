@@ -12,8 +12,9 @@ from recalibrax.host.assessment.weighted import MEASURES
 from recalibrax.host.columns import Column, Label, Table, as_label, declared_order, named_columns, present_levels
 from recalibrax.host.display import ByLabel, data_frame, note_lines, percent, text_table
 from recalibrax.host.errors import InputError, Note, check_choice, check_level, listing
+from recalibrax.host.from_columns import as_outcome
 from recalibrax.host.inference import Estimate, Jackknife, Uncertainty
-from recalibrax.host.outcome import Outcome, as_outcome
+from recalibrax.host.outcome import Outcome
 from recalibrax.host.predictions import Predictions, read_predictions
 
 MAX_SUBGROUPS = 200

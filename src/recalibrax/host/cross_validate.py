@@ -16,10 +16,11 @@ from recalibrax.host.design import Layout
 from recalibrax.host.display import Readable, data_frame, note_lines, number, paragraph, percent, text_table
 from recalibrax.host.errors import Note, check_count, check_level, plural
 from recalibrax.host.folds import assign_folds, held_out
+from recalibrax.host.from_columns import as_outcome
 from recalibrax.host.inference import Estimate
 from recalibrax.host.limits import MAX_SEED
 from recalibrax.host.losses import LOSSES, Losses, score_candidates, with_probabilities
-from recalibrax.host.outcome import Outcome, as_outcome
+from recalibrax.host.outcome import Outcome
 from recalibrax.host.predictions import Predictions, read_predictions
 from recalibrax.host.recalibrate import check_size
 

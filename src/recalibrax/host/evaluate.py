@@ -12,9 +12,10 @@ from recalibrax.host.cohort import Cohort
 from recalibrax.host.columns import Column, Label, Table
 from recalibrax.host.display import Readable, data_frame, note_lines, paragraph, percent, text_table
 from recalibrax.host.errors import Note
+from recalibrax.host.from_columns import as_outcome
 from recalibrax.host.inference import Estimate
 from recalibrax.host.losses import LOSSES, Losses, score_candidates, with_probabilities
-from recalibrax.host.outcome import Outcome, as_outcome
+from recalibrax.host.outcome import Outcome
 from recalibrax.host.predictions import Coding, code_predictions
 from recalibrax.host.target import Target
 

@@ -4,12 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from recalibrax.host.censoring import Censoring, FollowUp, KaplanMeier, read_censoring
+from recalibrax.host.censoring import ByRisk, Censoring, FollowUp, read_censoring
 from recalibrax.host.columns import Column, Factor, Label, Rows, as_label, as_labels
 from recalibrax.host.display import Readable, text_table
 from recalibrax.host.errors import InputError, check_between, check_choice, listing, plural, suggestion
+from recalibrax.host.from_columns import make_target, merge_rounding_ties, read_design
 from recalibrax.host.layouts import folded, from_intervals, from_transitions
-from recalibrax.host.outcome import UNKNOWN, Outcome, Subjects, make_target, merge_rounding_ties, read_design, weigh
+from recalibrax.host.outcome import UNKNOWN, Outcome, Subjects, weigh
 from recalibrax.host.target import NONE, Target
 
 _CENSORED = -1  # the state code of a row that ends follow-up
@@ -119,7 +120,7 @@ class History(Readable):
         if NONE in self.states:
             raise InputError(f"A state is named {NONE!r}, which is the category of no transition. Rename the state.")
         status = Factor(np.where(lost, UNKNOWN, codes), (NONE, *(self.states[code] for code in reachable)))
-        plan = read_censoring(censoring or KaplanMeier(), rows, by_state=False)
+        plan = read_censoring(censoring or ByRisk(), rows, by_state=False)
         follow_up = FollowUp(np.minimum(time, horizon), lost)
         return weigh(Subjects(target, status, rows, *read_design(rows, sampling_weights, cluster), follow_up, plan))
 
@@ -145,7 +146,7 @@ class History(Readable):
         codes, last = self._subject[current], np.flatnonzero(self._last)[self._subject[current]]
         lost = (self._state[last] == _CENSORED) & (times[last] < horizon)
         status = Factor(np.where(lost, UNKNOWN, self._state[self._row_at(times, horizon)[codes]]), self.states)
-        censoring = censoring or KaplanMeier()
+        censoring = censoring or ByRisk()
         by_state = getattr(censoring, "by_state", False)
         plan = read_censoring(censoring, rows, by_state=by_state)
         stays = self._stays(times, codes, current, target)

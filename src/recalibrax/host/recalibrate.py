@@ -15,9 +15,10 @@ from recalibrax.host.columns import Column, Label, Table
 from recalibrax.host.design import Layout, build_design, maximum_likelihood
 from recalibrax.host.errors import InputError, Note, NotEstimableError, check_between, check_choice, check_level
 from recalibrax.host.fit import Fit, FitData
+from recalibrax.host.from_columns import as_outcome
 from recalibrax.host.inference import Uncertainty, chi_squared_test, jackknife
 from recalibrax.host.limits import MAX_FIRTH_PARAMETERS, require_memory
-from recalibrax.host.outcome import Outcome, as_outcome
+from recalibrax.host.outcome import Outcome
 from recalibrax.host.predictions import Predictions, read_predictions
 from recalibrax.host.profile import profile_bounds
 from recalibrax.host.record import FitRecord

@@ -1,7 +1,6 @@
 """The file format of saved models: a versioned envelope around a record, as strict JSON."""
 
 import os
-import secrets
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -9,6 +8,7 @@ import msgspec
 import numpy as np
 
 from recalibrax.host.errors import InputError
+from recalibrax.host.storage import write_atomically
 from recalibrax.version import __version__
 
 FORMAT = "recalibrax-model"
@@ -36,25 +36,6 @@ def encode(kind: str, record: object) -> bytes:
 
 def write(path: str | os.PathLike[str], kind: str, record: object) -> None:
     write_atomically({Path(path): encode(kind, record)})
-
-
-def write_atomically(contents: dict[Path, bytes]) -> None:
-    """Replace the files only once every one of them is safely on disk."""
-    drafts = {path: path.with_name(f".{path.name}.{secrets.token_hex(4)}.tmp") for path in contents}
-    try:
-        for path, draft in drafts.items():
-            if path.is_dir() or not path.parent.is_dir():
-                problem = "it is a folder" if path.is_dir() else f"the folder {path.parent} does not exist"
-                raise InputError(f"Cannot write {path}: {problem}.")
-            with draft.open("xb") as file:
-                file.write(contents[path])
-                os.fsync(file.fileno())
-        for path, draft in drafts.items():
-            draft.replace(path)
-    finally:
-        for draft in drafts.values():
-            if draft.exists():
-                draft.unlink()
 
 
 def read_envelope(path: str | os.PathLike[str]) -> Envelope:

@@ -12,9 +12,10 @@ from recalibrax.core.simulate import Scenario
 from recalibrax.host.censoring import Censoring
 from recalibrax.host.columns import Label
 from recalibrax.host.errors import InputError, check_between, check_count
+from recalibrax.host.from_columns import first_transition
 from recalibrax.host.history import History
 from recalibrax.host.limits import MAX_ROWS, MAX_SEED
-from recalibrax.host.outcome import Outcome, first_transition
+from recalibrax.host.outcome import Outcome
 from recalibrax.host.runtime import in_float64, padded_size
 from recalibrax.host.target import NONE
 

@@ -18,7 +18,7 @@ from recalibrax.host.columns import Label
 from recalibrax.host.errors import ExtrapolationWarning, InputError, check_choice, listing, plural, suggestion
 from recalibrax.host.load import load
 from recalibrax.host.predictions import Coding
-from recalibrax.host.saved import write_atomically
+from recalibrax.host.storage import write_atomically
 from recalibrax.host.target import NONE
 
 _PHRASES = IN_A_CONFIGURATION | {"`new_group=True`": "--new-group", "pass `floor=`": "fit again with `update.floor`"}

@@ -15,7 +15,7 @@ from recalibrax.app.files.table import Table
 from recalibrax.host.columns import Label
 from recalibrax.host.errors import InputError, check_between
 from recalibrax.host.limits import MAX_CATEGORIES
-from recalibrax.host.saved import write_atomically
+from recalibrax.host.storage import write_atomically
 
 _OUTCOME_NAME = r"event|status|outcome|cause|dead|died|death|observed|label|^y$|^d$"
 _TIME_NAME = r"time|follow|days|months|years|duration|^t$"

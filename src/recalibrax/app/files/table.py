@@ -39,6 +39,7 @@ class Table:
     sheet: str | None = None
     value_labels: Mapping[int, Mapping[Label, str]] = field(default_factory=dict)  # Stata's, by column
     variable_labels: Mapping[str, str] = field(default_factory=dict)
+    stored: object = None  # what a reader keeps so that the file can be written again as it was
     na: Sequence[str] = MISSING
     notes: list[Note] = field(default_factory=list)  # what reading had to assume
 

@@ -10,8 +10,9 @@ from recalibrax.host.assessment.transition import each_category, lay_out
 from recalibrax.host.assessment.weighted import measure
 from recalibrax.host.columns import Column, Label, Table
 from recalibrax.host.errors import InputError, check_choice, check_level
+from recalibrax.host.from_columns import as_outcome
 from recalibrax.host.limits import require_memory
-from recalibrax.host.outcome import Outcome, as_outcome
+from recalibrax.host.outcome import Outcome
 from recalibrax.host.predictions import Predictions, read_predictions
 
 _BYTES_PER_ROW = 400

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from recalibrax.host import saved
 from recalibrax.host.columns import Label
 from recalibrax.host.design import NAMES
 from recalibrax.host.draws import summarise_draws
@@ -16,6 +15,7 @@ from recalibrax.host.posterior import checks
 from recalibrax.host.posterior.data import PosteriorData
 from recalibrax.host.posterior.predict import by_group
 from recalibrax.host.posterior.record import PosteriorRecord
+from recalibrax.host.storage import write_atomically
 from recalibrax.version import __version__
 
 _BINS = 5
@@ -71,7 +71,7 @@ def to_arviz(
 
 
 def write_netcdf(tree: Any, path: str | os.PathLike[str]) -> None:
-    saved.write_atomically({Path(path): bytes(tree.to_netcdf(engine="netcdf4"))})
+    write_atomically({Path(path): bytes(tree.to_netcdf(engine="netcdf4"))})
 
 
 def _coordinate(labels: tuple[Label, ...]) -> list[Any]:

@@ -15,8 +15,9 @@ from recalibrax.host.columns import Column, Factor, Label, Table
 from recalibrax.host.design import Layout, build_design
 from recalibrax.host.diagnostics import _slope_notes as slope_notes
 from recalibrax.host.errors import InputError, Note, check_choice, check_count, check_level, listing
+from recalibrax.host.from_columns import as_outcome
 from recalibrax.host.limits import MAX_SEED, require_memory
-from recalibrax.host.outcome import Outcome, as_outcome, weigh
+from recalibrax.host.outcome import Outcome, weigh
 from recalibrax.host.posterior import scales, whitening
 from recalibrax.host.posterior.adjustment import adjust
 from recalibrax.host.posterior.data import PosteriorData

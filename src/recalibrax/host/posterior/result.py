@@ -12,8 +12,9 @@ from recalibrax.host import saved
 from recalibrax.host.columns import Column, Label, Rows, Table
 from recalibrax.host.design import NAMES
 from recalibrax.host.errors import InputError, check_between, check_choice, check_level
+from recalibrax.host.from_columns import as_outcome
 from recalibrax.host.inference import Estimate
-from recalibrax.host.outcome import Outcome, as_outcome
+from recalibrax.host.outcome import Outcome
 from recalibrax.host.posterior import checks, export
 from recalibrax.host.posterior.convergence import Diagnostics
 from recalibrax.host.posterior.data import PosteriorData
