@@ -6,18 +6,12 @@ Repetition r of a cell depends only on the cell and on r. With `--resume`, finis
 and `--seconds` stops early (with status 3) so that a later run can go on.
 """
 
-import argparse
-import json
-import sys
-import time
-import warnings
-import zlib
 from functools import cache
 from itertools import product
-from pathlib import Path
 
 import numpy as np
 from scipy import special, stats
+from studies import Study, main
 
 import recalibrax as rx
 
@@ -102,7 +96,7 @@ def calibration(prior, seed):
         intercept, slope = rng.standard_normal(2), rng.normal(np.eye(2), [[0.5, 0.25], [0.25, 0.5]])
     else:
         # The default prior, written out from its definition in the manual.
-        scales = stats.fatiguelife(2, scale=[0.15, 0.1, 0.05, 0.04]).rvs(random_state=rng)
+        scales = stats.fatiguelife([1, 1, 2, 2], scale=[0.5, 0.4, 0.05, 0.04]).rvs(random_state=rng)
         contrast, centring = np.array([[-1, 1, 0], [-1, 0, 1]]), (np.eye(3) - 1 / 3)[:, 1:]
         shift = scales[0] * contrast @ rng.standard_normal(3) / np.sqrt(2)
         change = scales[1] * rng.standard_normal() * np.eye(2)
@@ -149,41 +143,11 @@ def sites_table(results):
 
 
 STUDIES = {
-    "loss": (loss, loss_table, list(product(MISCALIBRATION, SIZES)), 30),
-    "coverage": (coverage, coverage_table, list(product(DESIGNS)), 1000),
-    "calibration": (calibration, calibration_table, [("Normal",), ("default",)], 1600),
-    "sites": (sites, sites_table, [(250,), (1000,)], 20),
+    "loss": Study(loss, loss_table, list(product(MISCALIBRATION, SIZES)), 30),
+    "coverage": Study(coverage, coverage_table, list(product(DESIGNS)), 600),
+    "calibration": Study(calibration, calibration_table, [("Normal",), ("default",)], 600),
+    "sites": Study(sites, sites_table, [(250,), (1000,)], 20),
 }
 
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("studies", nargs="*", default=list(STUDIES))
-    parser.add_argument("--share", type=float, default=1.0, help="of the full number of repetitions")
-    parser.add_argument("--resume", type=Path)
-    parser.add_argument("--seconds", type=float, default=np.inf)
-    options = parser.parse_args()
-    warnings.simplefilter("ignore", rx.ExtrapolationWarning)
-    done = json.loads(options.resume.read_text()) if options.resume and options.resume.exists() else {}
-    deadline = time.monotonic() + options.seconds
-    try:
-        for name in options.studies:
-            repeat, tabulate, cells, repetitions = STUDIES[name]
-            results, repetitions = {}, max(2, round(repetitions * options.share))
-            for cell in cells:
-                key = f"{name} {cell}"
-                runs = done.setdefault(key, [])
-                while len(runs) < repetitions:
-                    if time.monotonic() > deadline:
-                        sys.exit(3)
-                    runs.append([float(value) for value in repeat(*cell, zlib.crc32(key.encode()) + len(runs))])
-                results[cell] = np.array(runs[:repetitions])
-            header, rows = tabulate(results)
-            print(*(f"| {' | '.join(map(str, row))} |" for row in [header, ["---"] * len(header), *rows]), "", sep="\n")
-    finally:
-        if options.resume:
-            options.resume.write_text(json.dumps(done))
-
-
 if __name__ == "__main__":
-    main()
+    main(STUDIES, __doc__)

@@ -30,6 +30,8 @@ from .host.posterior.fit import posterior as posterior
 from .host.posterior.result import Posterior as Posterior
 from .host.recalibrate import anchored_intercept as anchored_intercept
 from .host.recalibrate import recalibrate as recalibrate
+from .host.shrunk.fit import update as update
+from .host.shrunk.result import Update as Update
 from .host.study import Study as Study
 from .host.study import study as study
 from .host.target import Target as Target

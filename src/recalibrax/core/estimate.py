@@ -63,7 +63,10 @@ class Objective(NamedTuple):
         return Expansion(plain.value + value, plain.score + gradient, information)
 
     def maximise(self, start: Array) -> newton.Maximum:
-        return newton.maximise(self.expand, start, self.scale, self.sample.weights.sum())
+        weights = self.sample.weights
+        return newton.maximise(
+            self.expand, start, self.scale, weights.sum(), reach=likelihood.reach(self.model, weights)
+        )
 
 
 class Estimate(NamedTuple):

@@ -13,6 +13,8 @@ from jax import Array, lax
 
 from recalibrax.core.newton import Expansion
 
+SATURATED = 100.0  # a log-ratio beyond this carries no more information, so it must not set any scale
+
 
 class Model(NamedTuple):
     """Log odds against the reference: `(offset + basis @ theta) @ features`."""
@@ -114,8 +116,14 @@ def assemble_information(model: Model, sums: Array) -> Array:
 
 def information_scale(model: Model, weights: Array) -> Array:
     """The yardstick for a pivot of the information. The small constant makes mere rounding noise count as no spread."""
-    squares = (model.features**2 + 1e-6) @ weights
+    squares = (jnp.minimum(model.features**2, SATURATED**2) + 1e-6) @ weights
     return ((model.basis**2).sum(0) * squares[:, None]).sum(0)
+
+
+def reach(model: Model, weights: Array) -> Array:
+    """The most that a unit of each parameter moves the log odds of a row that has weight."""
+    largest = jnp.where(weights[None, :] != 0, jnp.abs(model.features), 0).max(1)
+    return (jnp.abs(model.basis).max(0) * largest[:, None]).sum(0)
 
 
 def _positions_in_triangle(size: int) -> np.ndarray:

@@ -10,6 +10,7 @@ from jax import Array, lax
 from recalibrax.core.linalg import invert
 
 MAX_EVALUATIONS = 150
+_LAST_MOVE = 0.1  # the most that a final step may change any linear predictor
 
 
 class Expansion(NamedTuple):
@@ -35,7 +36,13 @@ class _Search(NamedTuple):
 
 
 def maximise(
-    expand: Callable[[Array], Expansion], start: Array, scale: Array, mass: Array, *, drop_flat: bool = False
+    expand: Callable[[Array], Expansion],
+    start: Array,
+    scale: Array,
+    mass: Array,
+    *,
+    reach: Array | float = 0.0,
+    drop_flat: bool = False,
 ) -> Maximum:
     """Maximise a concave objective. Not differentiable: see `implicit`.
 
@@ -43,6 +50,9 @@ def maximise(
     the total weight. Convergence is judged on the step and not on the gain: where the maximum lies at infinity the
     gain vanishes, but the steps stay large until the information turns singular. With `drop_flat`, such
     directions are then held still while the others converge.
+
+    `reach` is the most that a unit of each parameter moves any row's linear predictor. One huge row can hold the
+    steps tiny far from the maximum, but each of them then moves that row by about 1.
     """
     eps = float(jnp.finfo(start.dtype).eps)
 
@@ -55,6 +65,7 @@ def maximise(
         inverse = invert(here.information, scale, drop_flat=drop_flat)
         step = (inverse.matrix * here.score[None, :]).sum(1)
         stop = (jnp.abs(step) <= eps**0.4 * jnp.maximum(1, jnp.abs(theta))).all()
+        stop &= (jnp.abs(step) * reach <= _LAST_MOVE).all()
         if not drop_flat:
             # A flat spot with a huge promised gain is a bad start or an overshoot, which the next step leaves.
             stop |= inverse.singular & ((step * here.score).sum() <= len(start) * mass)

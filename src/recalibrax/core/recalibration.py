@@ -150,7 +150,8 @@ def jackknife_errors(influence: Array, cluster: Array | None) -> Array:
 def _model(rows: Rows, form: str) -> likelihood.Model:
     mass = rows.weights.sum()
     # No reported number depends on the centre, so it needs no derivative.
-    centre = lax.stop_gradient(rows.ratios.values @ rows.weights / jnp.where(mass > 0, mass, 1))
+    typical = rows.ratios.values.clip(-likelihood.SATURATED, likelihood.SATURATED)
+    centre = lax.stop_gradient(typical @ rows.weights / jnp.where(mass > 0, mass, 1))
     return forms.build_model(rows.ratios, centre, form)
 
 

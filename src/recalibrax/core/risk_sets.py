@@ -13,6 +13,8 @@ from jax import Array
 
 from recalibrax.core.scan import running
 
+MOST_RISK_GROUPS = 64  # within one stratum
+
 
 def take(values: Array, rows: Array) -> Array:
     return values.at[rows].get(mode="promise_in_bounds", wrap_negative_indices=False)

@@ -9,7 +9,8 @@ from jax import Array, lax
 from recalibrax.core import cox, estimate, forms, likelihood, refit, simulate
 from recalibrax.core.kaplan_meier import KaplanMeierModel
 from recalibrax.core.refit import Parameters, Report
-from recalibrax.core.risk_sets import RiskSets, index_risk_sets, total_by
+from recalibrax.core.risk_sets import MOST_RISK_GROUPS, RiskSets, index_risk_sets, total_by
+from recalibrax.core.score_variance import expected_covariance
 from recalibrax.core.simulate import Cohort, Scenario
 from recalibrax.core.status import Status
 from recalibrax.core.weighting import Weighting
@@ -20,7 +21,7 @@ class Plan(NamedTuple):
 
     size: int  # the padded number of subjects
     form: str
-    censoring: str | None  # "kaplan_meier", "cox", or None to leave the censored out
+    censoring: str | None  # "by_risk", "kaplan_meier", "cox", or None to leave the censored out
     by_state: bool
     covariates: int
     cluster_size: int
@@ -40,8 +41,9 @@ class Setting(NamedTuple):
 class Replicate(NamedTuple):
     estimate: Array  # (P,)
     se: Array  # (P,)
-    interval_se: Array  # (P,); differs from `se` with few clusters
-    events: Array  # the subjects seen to reach the rarest destination
+    interval_covariance: Array  # (P, P); differs from the jackknife's with few clusters
+    expected_covariance: Array  # (P, P); its floor with few events
+    counts: Array  # (K + 1,); the subjects seen in each category
     status: Array
 
 
@@ -55,8 +57,9 @@ def draw(plan: Plan, setting: Setting, key: Array) -> Cohort:
     return cohort._replace(predictions=cohort.predictions.T, truth=jnp.zeros(()))
 
 
-def analyse(plan: Plan, setting: Setting, cohort: Cohort) -> Replicate:
-    weighting, solved = _weighting(plan, cohort, setting.sampling)
+def analyse(plan: Plan, setting: Setting, cohort: Cohort, groups: Array | None) -> Replicate:
+    """`groups` are those of predicted risk: one for each subject, or by state for each healthy and each ill stay."""
+    weighting, solved = _weighting(plan, cohort, setting.sampling, groups)
     weights, pull_back = jax.vjp(weighting.near, jnp.ones_like(setting.sampling))
 
     ratios = forms.log_ratios(cohort.predictions)
@@ -71,56 +74,77 @@ def analyse(plan: Plan, setting: Setting, cohort: Cohort) -> Replicate:
     (influence,) = jax.vmap(pull_back)(derivatives)
     if plan.cluster_size > 1:
         influence = total_by(influence.T, cohort.cluster, -(-plan.size // plan.cluster_size)).T
-    se = jnp.sqrt(jnp.diag(influence @ influence.T))  # on a CPU, much faster than a sum of squares
-    wide = _left_out_errors(weighting, parameters, cohort.cluster, plan.few_clusters) if plan.few_clusters else se
-    events = (likelihood.indicators(model, cohort.category) @ (setting.sampling * weighting.fixed)).min()
-    return Replicate(report(theta), se, wide, events, jnp.where(solved, status, Status.CENSORING_MODEL.value))
+    wide = covariance = influence @ influence.T
+    if plan.few_clusters:
+        wide = _left_out_covariance(weighting, parameters, cohort.cluster, plan.few_clusters)
+    moved, _ = likelihood.normalise(model.log_odds(theta))
+    fitted = jnp.concatenate([1 - moved.sum(0, keepdims=True), moved])
+    floor = expected_covariance(model.features, model.basis, fitted, cohort.category, weights.known)
+    seen = setting.sampling * weighting.fixed
+    events = likelihood.indicators(model, cohort.category) @ seen
+    return Replicate(
+        estimate=report(theta),
+        se=jnp.sqrt(jnp.diag(covariance)),
+        interval_covariance=wide,
+        expected_covariance=report.matrix @ floor @ report.matrix.T,
+        counts=jnp.append(seen.sum() - events.sum(), events),
+        status=jnp.where(solved, status, Status.CENSORING_MODEL.value),
+    )
 
 
-def _weighting(plan: Plan, cohort: Cohort, sampling: Array) -> tuple[Weighting, Array]:
+def _weighting(plan: Plan, cohort: Cohort, sampling: Array, groups: Array | None) -> tuple[Weighting, Array]:
     lost, solved = (cohort.event == 0) & (cohort.time < 1), jnp.asarray(True)
     known = (~lost).astype(sampling.dtype)
     if plan.censoring is None:
         return Weighting(sampling, known, None), solved
     stop = jnp.minimum(cohort.time, 1)
     onset = cohort.onset if plan.by_state else None
-    sets = _untied_sets(stop, lost) if onset is None else _sets_by_state(onset, stop, lost)
-    if plan.censoring == "kaplan_meier":
+    sets = _untied_sets(stop, lost, groups) if onset is None else _sets_by_state(onset, stop, lost, groups)
+    if plan.censoring != "cox":
         return Weighting(sampling, known, KaplanMeierModel(sets)), solved
     model, solved = cox.fit(sets, sets.by_stay(cohort.covariates), sampling)
     return Weighting(sampling, known, model), solved
 
 
-def _sets_by_state(onset: Array, stop: Array, lost: Array) -> RiskSets:
-    """Everyone has a healthy stay and an ill one, which is empty for those never seen ill."""
-    ill, change, subjects = onset < stop, jnp.minimum(onset, stop), jnp.arange(len(stop), dtype=jnp.int32)
-    sets, _ = index_risk_sets(
-        jnp.repeat(jnp.arange(2, dtype=jnp.int32), len(stop)),
-        jnp.concatenate([jnp.zeros_like(stop), change]),
-        jnp.concatenate([change, stop]),
-        jnp.concatenate([lost & ~ill, lost & ill]),
-        jnp.tile(subjects, 2),
+def stays_by_state(onset: Any, stop: Any, lost: Any) -> tuple[Any, Any, Any, Any, Any]:
+    """State, start, stop, lost and subject. Everyone has a healthy stay and an ill one, which may be empty."""
+    xp = stop.__array_namespace__()
+    ill, change = onset < stop, xp.minimum(onset, stop)
+    return (
+        xp.repeat(xp.arange(2, dtype="int32"), len(stop)),
+        xp.concatenate([xp.zeros_like(stop), change]),
+        xp.concatenate([change, stop]),
+        xp.concatenate([lost & ~ill, lost & ill]),
+        xp.tile(xp.arange(len(stop), dtype="int32"), 2),
     )
-    return sets._replace(opens=sets.opens[: len(stop) + 2])
 
 
-def _untied_sets(stop: Array, lost: Array) -> RiskSets:
+def _sets_by_state(onset: Array, stop: Array, lost: Array, groups: Array | None) -> RiskSets:
+    state, *stays = stays_by_state(onset, stop, lost)
+    sets, _ = index_risk_sets(state if groups is None else state * MOST_RISK_GROUPS + groups, *stays)
+    return sets._replace(opens=sets.opens[: len(stop) + 2 * MOST_RISK_GROUPS])
+
+
+def _untied_sets(stop: Array, lost: Array, groups: Array | None) -> RiskSets:
     """Simulated censoring times are never tied, so each subject's rank can be its slot.
 
-    XLA sorts one array of integers many times faster than anything else. Positive floats sort as their bits do, and
-    the lowest bits, which matter least, carry the row numbers.
+    XLA sorts one array of integers many times faster than anything else. Positive floats sort as their bits do. The
+    lowest bits, which matter least, carry the row numbers, and the highest the groups.
     """
-    bits, rows = lax.bitcast_convert_type(stop, jnp.int64), jnp.arange(len(stop), dtype=jnp.int64)
+    groups = jnp.zeros(len(stop), jnp.int32) if groups is None else groups
+    room = MOST_RISK_GROUPS.bit_length() - 1
+    bits = lax.bitcast_convert_type(stop, jnp.int64) >> room | groups.astype(jnp.int64) << (63 - room)
     low = (1 << (len(stop) - 1).bit_length()) - 1
-    order = (lax.sort(bits & ~low | rows, is_stable=False) & low).astype(jnp.int32)
-    slots = jnp.arange(len(stop) + 1, dtype=jnp.int32)
-    return RiskSets(slots == 0, total_by(slots[1:], order, len(stop)), lost)
+    order = lax.sort(bits & ~low | jnp.arange(len(stop), dtype=jnp.int64), is_stable=False) & low
+    ranks = total_by(jnp.arange(len(stop), dtype=jnp.int32), order.astype(jnp.int32), len(stop))
+    slot = ranks + groups + 1
+    return RiskSets(jnp.ones(len(stop) + MOST_RISK_GROUPS, bool).at[slot].set(False), slot, lost)
 
 
-def _left_out_errors(weighting: Weighting, parameters: Parameters, cluster: Array, clusters: int) -> Array:
+def _left_out_covariance(weighting: Weighting, parameters: Parameters, cluster: Array, clusters: int) -> Array:
     case = (cluster[:, None] != jnp.arange(clusters, dtype=cluster.dtype)[None, :]).astype(parameters.theta.dtype)
     refitted, solved = weighting.refit(case, exact=True)
     changes = (
         jax.vmap(parameters.one_step, in_axes=1)(refitted.weights()) - parameters.report(parameters.theta)[None, :]
     )
-    return jnp.where(solved.all(), jnp.sqrt((clusters - 1) / clusters * (changes**2).sum(0)), jnp.nan)
+    return jnp.where(solved.all(), (clusters - 1) / clusters * changes.T @ changes, jnp.nan)

@@ -8,7 +8,7 @@ import numpy as np
 
 from recalibrax.core import cox
 from recalibrax.core.kaplan_meier import KaplanMeierModel
-from recalibrax.core.risk_sets import RiskSets, index_risk_sets
+from recalibrax.core.risk_sets import MOST_RISK_GROUPS, RiskSets, index_risk_sets
 from recalibrax.host.columns import Column, Factor, Rows, Table, cross, is_categorical, named_columns, titled_columns
 from recalibrax.host.errors import InputError, NotEstimableError
 from recalibrax.host.limits import MAX_COX_COLUMNS
@@ -19,7 +19,22 @@ _fit_cox = compiled(cox.fit)
 
 @dataclass(frozen=True, eq=False)
 class ByRisk:
-    """The default censoring weights."""
+    """The default censoring weights: Kaplan-Meier curves within groups of predicted risk.
+
+    They stay right when sicker people drop out sooner, or when the case mix drifts over the years of enrolment. The
+    groups are made when predictions meet the outcome, so read the weights from the result, as `result.weights`.
+
+    Args:
+        strata: A column, matrix, frame or mapping. The groups are made within each combination of its values.
+        by_state: For a state-occupied target, whether each current state has groups and curves of its own.
+
+    Example:
+        >>> import recalibrax as rx
+        >>> cohort = rx.datasets.gbsg()
+        >>> censoring = rx.ByRisk(strata=cohort["id"] % 2)
+        >>> rx.first_transition(cohort["time"], cohort["event"], horizon=1826, censoring=censoring).n
+        686
+    """
 
     strata: Table = None
     by_state: bool = True
@@ -69,9 +84,19 @@ class FollowUp(NamedTuple):
     start: np.ndarray | None = None
     state: Factor | None = None
     entered: np.ndarray | None = None  # the state that the stay ends in by the horizon, or -1
+    risk_group: np.ndarray | None = None  # within the stay's stratum and state
 
     def by_stay(self, by_subject: np.ndarray) -> np.ndarray:
         return by_subject if self.subject is None else by_subject[self.subject]
+
+    def strata(self, of_subjects: Factor | None) -> np.ndarray:
+        """A code for each stay's censoring curve, from its subject's stratum, its state and its group of risk."""
+        codes = np.zeros(len(self.stop), np.int64)
+        if of_subjects is not None:
+            codes += self.by_stay(of_subjects.codes)
+        if self.state is not None:
+            codes = codes * len(self.state.levels) + self.state.codes
+        return codes if self.risk_group is None else codes * MOST_RISK_GROUPS + self.risk_group
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,12 +108,13 @@ class CensoringPlan:
     strata: Factor | None = None
     covariates: np.ndarray | None = None  # (n, p)
     known_weights: np.ndarray | None = None
+    by_risk: bool = False
 
-    def within(self, groups: Factor) -> "CensoringPlan":
+    def within(self, groups: Factor, what: str) -> "CensoringPlan":
         if self.known_weights is not None:
             return self
         strata = groups if self.strata is None else cross(groups, self.strata)
-        return replace(self, strata=strata, method=f"{self.method}, refitted within each group")
+        return replace(self, strata=strata, method=f"{self.method}, refitted within each {what}")
 
 
 NO_CENSORING = CensoringPlan("none: every outcome is known", "")
@@ -104,10 +130,11 @@ def read_censoring(censoring: Censoring, rows: Rows, *, by_state: bool) -> Censo
         )
     if not isinstance(censoring, ByRisk | KaplanMeier | Cox):
         raise InputError(
-            "`censoring` must be rx.KaplanMeier(), rx.Cox(covariates) or rx.KnownWeights(weights), not "
+            "`censoring` must be rx.ByRisk(), rx.KaplanMeier(), rx.Cox(covariates) or rx.KnownWeights(weights), not "
             f"{censoring!r:.60}."
         )
-    method, given, strata, covariates = "Kaplan-Meier weights", [], None, None
+    method = "Kaplan-Meier weights" + (" within groups of predicted risk" if isinstance(censoring, ByRisk) else "")
+    given, strata, covariates = [], None, None
     if isinstance(censoring, Cox):
         covariates = _design(censoring.covariates, rows)
         given.append(_names("covariates", censoring.covariates))
@@ -119,19 +146,19 @@ def read_censoring(censoring: Censoring, rows: Rows, *, by_state: bool) -> Censo
     if by_state:
         given.append("the current state")
         method += ", by current state"
+    by_risk = isinstance(censoring, ByRisk)
+    if by_risk:
+        given.append("the predicted risk")
     assumption = f"Given {' and '.join(given)}, censoring" if given else "Censoring"
-    assumption += " is assumed to be independent of the outcome and of the predicted risk"
+    assumption += " is assumed to be independent of the outcome"
+    assumption += "" if by_risk else " and of the predicted risk"
     assumption += "." if covariates is None else ", with proportional hazards."
-    return CensoringPlan(method, assumption, strata, covariates)
+    return CensoringPlan(method, assumption, strata, covariates, by_risk=by_risk)
 
 
 def risk_sets(follow_up: FollowUp, strata: Factor | None, size: int) -> RiskSets:
     """The risk sets on the device, for `size` padded subjects."""
-    stratum = (
-        np.zeros(len(follow_up.stop), np.int64) if strata is None else follow_up.by_stay(strata.codes).astype(np.int64)
-    )
-    if follow_up.state is not None:
-        stratum = stratum * len(follow_up.state.levels) + follow_up.state.codes
+    stratum = follow_up.strata(strata)
     sets, used = index_risk_sets(stratum, follow_up.start, follow_up.stop, follow_up.lost, follow_up.subject)
     stays = size if follow_up.subject is None else padded_size(len(stratum))
     # A padding stay ends in the first opening slot, so it is never at risk.

@@ -11,20 +11,28 @@ from recalibrax.core.forms import FORMS
 from recalibrax.core.status import Status
 from recalibrax.host.assessment.transition import each_category, lay_out
 from recalibrax.host.assessment.weighted import MEASURES, measure
-from recalibrax.host.columns import Column, Label, Table
+from recalibrax.host.columns import Column, Factor, Label, Table
 from recalibrax.host.design import Layout
 from recalibrax.host.display import Readable, data_frame, note_lines, number, paragraph, percent, text_table
-from recalibrax.host.errors import Note, check_count, check_level, plural
+from recalibrax.host.errors import Note, check_choice, check_count, check_level, plural
 from recalibrax.host.folds import assign_folds, held_out
 from recalibrax.host.from_columns import as_outcome
 from recalibrax.host.inference import Estimate
 from recalibrax.host.limits import MAX_SEED
 from recalibrax.host.losses import LOSSES, Losses, score_candidates, with_probabilities
 from recalibrax.host.outcome import Outcome
+from recalibrax.host.posterior.fit import fold_predictions
+from recalibrax.host.posterior.priors import Prior, as_prior
 from recalibrax.host.predictions import Predictions, read_predictions
 from recalibrax.host.recalibrate import check_size
+from recalibrax.host.shrunk.fit import held_out_update
+from recalibrax.host.sites import weigh_for_sites
+from recalibrax.host.verdict import held_out_effect, with_caveat
 
-NO_UPDATE, SEPARATE, POSTERIOR = "none", "separate", "posterior"
+NO_UPDATE = "none"
+SHRUNK = "shrunk"
+SEPARATE = "separate"
+POSTERIOR = "posterior"
 MAX_FOLDS = 100
 
 
@@ -32,9 +40,9 @@ MAX_FOLDS = 100
 class CrossValidation(Readable):
     """Scores of the pooled held-out predictions of each candidate.
 
-    The candidates are "none", the four forms, "separate" (a binary fit for each category, renormalised) and, on
-    request, "posterior". `recommended` is the simplest of "none" and the forms whose log loss the data cannot tell
-    from the best of them. Intervals are approximate: they treat the held-out predictions as fixed.
+    The candidates are "none", "shrunk" (`rx.update`), the four forms by maximum likelihood, "separate" (a binary fit
+    for each category, renormalised) and, on request, "posterior". Intervals are approximate: they treat the held-out
+    predictions as fixed.
     """
 
     held_out: dict[str, Predictions]
@@ -58,12 +66,23 @@ class CrossValidation(Readable):
         return self.losses.of(name, loss, other)
 
     @property
+    def weights(self) -> np.ndarray:
+        """The censoring weights, which are the same in every fold."""
+        return self.outcome.weights
+
+    @property
     def best(self) -> str:
-        return min(self._ladder, key=lambda name: self.log_loss[name].value)
+        """Whichever of "none", "shrunk" and the forms has the lowest held-out log loss."""
+        return self._lowest([name for name in (NO_UPDATE, SHRUNK, *FORMS) if name in self.held_out])
 
     @property
     def recommended(self) -> str:
-        return next(name for name in self._ladder if not self.difference(name, self.best).lower > 0)
+        """The better of "none" and "shrunk", unless the `best` is clearly better still.
+
+        The lowest of several unshrunken forms is often just the luckiest, so it has to win by more than chance.
+        """
+        safe = self._lowest([NO_UPDATE, SHRUNK])
+        return self.best if self.difference(self.best, safe).upper < 0 else safe
 
     @cached_property
     def calibration(self) -> dict[str, dict[Label, dict[str, Estimate]]]:
@@ -79,16 +98,13 @@ class CrossValidation(Readable):
         }
 
     def verdict(self) -> str:
-        choice = "no update" if self.recommended == NO_UPDATE else f"the {self.recommended} form"
-        if self.recommended == self.best:
-            return (
-                f"Recommended: {choice}, which has the lowest held-out log loss, clearly below that of anything "
-                "simpler."
-            )
-        return (
-            f"Recommended: {choice}. The {self.best} form has a lower held-out log loss, but the data cannot tell "
-            "them apart."
-        )
+        """The recommendation and its reason, in a sentence."""
+        if self.recommended == NO_UPDATE:
+            text = "Recommended: no update. Held out, the shrunken update did no better, and no form clearly better."
+        else:
+            choice = "the shrunken update (rx.update)" if self.recommended == SHRUNK else f"the {self.recommended} form"
+            text = f"Recommended: {choice}. Held out, it {held_out_effect(self.difference(self.recommended))}."
+        return with_caveat(text, self.notes)
 
     def to_frame(self) -> Any:
         """A tidy pandas frame: update, category (None for the losses), measure, value, se, lower, upper."""
@@ -130,9 +146,8 @@ class CrossValidation(Readable):
             )
         return "\n".join([*text, "", paragraph(self.verdict()), *note_lines(self.notes)])
 
-    @property
-    def _ladder(self) -> list[str]:
-        return [name for name in (NO_UPDATE, *FORMS) if name in self.held_out]
+    def _lowest(self, names: Sequence[str]) -> str:
+        return min(names, key=lambda name: self.losses.of(name, "log_loss").value)
 
 
 def cross_validate(
@@ -142,6 +157,8 @@ def cross_validate(
     event: Label | None = None,
     folds: int = 10,
     seed: int = 0,
+    form: str = "full",
+    groups: Column = None,
     posterior: bool = False,
     prior: Any = None,
     categories: Sequence[Label] | None = None,
@@ -152,9 +169,11 @@ def cross_validate(
 ) -> CrossValidation:
     """Estimate how each form of update would do on new subjects, when there are no independent data.
 
-    Clusters stay together; without them, folds are balanced on the outcome. The censoring weights are estimated once,
-    on the whole cohort. `posterior=True` adds `rx.posterior` with the `prior`, which is sampled once for each fold.
+    Folds are drawn at random, and clusters stay together. The censoring weights are estimated once, on the whole
+    cohort. `form` and `groups` are those of the shrunken update and of the posterior, which `posterior=True` adds with
+    the `prior`, at the cost of sampling it once for each fold.
     """
+    check_choice("form", form, FORMS)
     level, outcome = check_level(level), as_outcome(outcome)
     coded = read_predictions(
         predictions,
@@ -165,10 +184,26 @@ def cross_validate(
         structural=structural,
         floor=floor,
     )
+    outcome, sites = weigh_for_sites(outcome, coded, groups)
+    prior = as_prior(prior) if posterior or prior is not None else None
+    return cross_validate_coded(coded, outcome, sites, form=form, folds=folds, seed=seed, level=level, prior=prior)
+
+
+def cross_validate_coded(
+    coded: Predictions,
+    outcome: Outcome,
+    sites: Factor | None,
+    *,
+    form: str,
+    folds: int,
+    seed: int,
+    level: float,
+    prior: Prior | None,
+) -> CrossValidation:
+    """`outcome` already has the censoring model for these predictions and sites. A `prior` adds the posterior."""
     check_size(Layout("full", coded.coding), outcome)
-    fold = assign_folds(
-        coded, outcome, check_count("folds", folds, 2, MAX_FOLDS), check_count("seed", seed, 0, MAX_SEED)
-    )
+    folds, seed = check_count("folds", folds, 2, MAX_FOLDS), check_count("seed", seed, 0, MAX_SEED)
+    fold = assign_folds(outcome, folds, seed, sites)
     # With one destination, the three forms that have a slope are one model.
     forms = FORMS if len(coded.probabilities) > 2 else ("intercept", "full")
     attempts, sums = dict(zip(forms, held_out(coded, outcome, fold, forms), strict=True)), None
@@ -185,14 +220,10 @@ def cross_validate(
         for name, (_, status) in attempts.items()
         if status.any()
     }
-    candidates = {NO_UPDATE: coded.probabilities} | {
-        name: updated for name, (updated, _) in attempts.items() if name not in failed
-    }
-    if posterior or prior is not None:
-        from recalibrax.host.posterior.fit import fold_predictions
-
-        training = (fold != np.arange(fold.max() + 1)[:, None]).astype(np.float64)
-        candidates[POSTERIOR] = fold_predictions(coded, outcome, training, prior=prior, seed=seed)
+    candidates = {NO_UPDATE: coded.probabilities, SHRUNK: held_out_update(coded, outcome, sites, fold, form)}
+    candidates |= {name: updated for name, (updated, _) in attempts.items() if name not in failed}
+    if prior is not None:
+        candidates[POSTERIOR] = fold_predictions(coded, outcome, sites, fold, form, prior, seed)
     notes = [*outcome.notes, *coded.notes]
     notes += [
         Note("failed_in_fold", f"The {name} update is not scored or recommended: {reason}.")

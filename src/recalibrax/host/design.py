@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 from jax import Array
+from scipy import special
 
 from recalibrax.core import estimate, forms
 from recalibrax.core.likelihood import Model
@@ -17,6 +18,7 @@ from recalibrax.host.predictions import Coding, Predictions
 from recalibrax.host.runtime import compiled, in_float64, padded_size, put
 
 NAMES = ("intercept", "slope")
+_FEWEST_IN_A_SITE = 1024
 
 maximum_likelihood = compiled(estimate.fit)
 
@@ -71,11 +73,33 @@ class Layout:
         return matrices[..., 0] if name == "intercept" else matrices[..., 1:]
 
 
+class DesignRows(NamedTuple):
+    """Some of a design's rows, in NumPy."""
+
+    features: np.ndarray  # (F, rows)
+    possible: np.ndarray  # (K, rows)
+    offset: np.ndarray
+    basis: np.ndarray
+    category: np.ndarray
+    weights: np.ndarray
+
+    def fitted(self, theta: np.ndarray) -> np.ndarray:
+        """Probabilities (K + 1, rows), the reference first."""
+        log_odds = np.where(self.possible, (self.offset + self.basis @ theta) @ self.features, -np.inf)
+        return special.softmax(np.vstack([np.zeros(len(self.weights)), log_odds]), 0)
+
+
 class Design(NamedTuple):
     model: Model
     category: Array
     report: Report
     log_ratios: np.ndarray  # (K, n), as given
+
+    def on_rows(self, rows: np.ndarray, weights: np.ndarray) -> DesignRows:
+        """For the positions `rows`, given everyone's `weights`."""
+        features, possible, offset, basis = jax.tree.map(np.asarray, self.model)
+        possible = np.ones((len(offset), len(rows)), bool) if possible is None else possible[:, rows]
+        return DesignRows(features[:, rows], possible, offset, basis, np.asarray(self.category)[rows], weights[rows])
 
 
 @in_float64()
@@ -115,3 +139,18 @@ def update(
 def _update(matrices: Array, probabilities: Array, structural: tuple[int, ...]) -> tuple[Array, Array]:
     ratios = forms.log_ratios(probabilities, structural)
     return jax.vmap(lambda matrix: forms.recalibrated(matrix[:, 0], matrix[:, 1:], ratios))(matrices), ratios.values
+
+
+@in_float64()
+def update_by_site(
+    layout: Layout, values: np.ndarray, probabilities: np.ndarray, sites: np.ndarray | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Probabilities (K + 1, n) under the row of `values` (G, P) that each subject's site picks, and the log-ratios."""
+    updated, log_ratios = np.empty_like(probabilities), np.empty_like(probabilities[1:])
+    sites = np.zeros(probabilities.shape[1], int) if sites is None else sites
+    order = np.argsort(sites, kind="stable")
+    for rows in np.split(order, np.flatnonzero(np.diff(sites[order])) + 1):
+        matrix = layout.matrices(values[sites[rows[0]]])
+        size = max(_FEWEST_IN_A_SITE, 1 << (len(rows) - 1).bit_length())  # few sizes, so few compilations
+        [updated[:, rows]], log_ratios[:, rows] = update(layout.coding, matrix[None], probabilities[:, rows], size)
+    return updated, log_ratios

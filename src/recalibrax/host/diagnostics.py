@@ -6,14 +6,20 @@ from recalibrax.core.status import Status
 from recalibrax.host.cohort import Cohort
 from recalibrax.host.design import Layout
 from recalibrax.host.errors import Note, listing, plural
+from recalibrax.host.few_events import EVENTS_PER_PARAMETER, too_few
+from recalibrax.host.limits import MAX_FIRTH_PARAMETERS
 
 FEW_EVENTS = 100
-FEW_EVENTS_PER_PARAMETER = 10
 FEW_DISTINCT = 10
 NARROW = 0.2  # standard deviation of a log-ratio
 EXTREME = 5.0
 
-_SHRINK = "Firth's fit (firth=True) or the posterior (rx.posterior)"
+_SHRINK = "the shrunken update (rx.update)"
+
+
+def has_few_events(layout: Layout, cohort: Cohort) -> bool:
+    """Whether the jackknife may collapse."""
+    return bool(too_few(min(cohort.counts), len(layout.ideal) / len(layout.basis)))
 
 
 def fit_notes(layout: Layout, cohort: Cohort, values: np.ndarray, log_ratios: np.ndarray) -> list[Note]:
@@ -27,10 +33,10 @@ def fit_notes(layout: Layout, cohort: Cohort, values: np.ndarray, log_ratios: np
             "needed to judge calibration. Read the intervals rather than the estimates."
         )
         notes.append(Note("few_events", message))
-    if fewest < FEW_EVENTS_PER_PARAMETER * per_destination:
+    if fewest < EVENTS_PER_PARAMETER * per_destination:
         message = (
             f"There are {fewest / per_destination:.1f} events a parameter in {categories[rarest]!r}, fewer than "
-            f"{FEW_EVENTS_PER_PARAMETER}, so the update may overfit. Use a simpler form, or {_SHRINK}."
+            f"{EVENTS_PER_PARAMETER}, so the update may overfit. Use a simpler form, or {_SHRINK}."
         )
         notes.append(Note("few_events_per_parameter", message))
     matrix = layout.matrices(values)
@@ -39,10 +45,21 @@ def fit_notes(layout: Layout, cohort: Cohort, values: np.ndarray, log_ratios: np
     if np.abs(matrix).max() > EXTREME:
         message = (
             f"A coefficient is {matrix.flat[np.abs(matrix).argmax()]:.3g}, far from ideal. Check that the predictions "
-            "are for this target; if they are, the data may be nearly separated or collinear, and a simpler form, "
+            "are for this target; if they are, the data may be nearly separated or collinear, and a simpler form or "
             f"{_SHRINK} is safer."
         )
         notes.append(Note("extreme_coefficients", message))
+    return notes
+
+
+def shrinkage_notes(layout: Layout, cohort: Cohort, values: np.ndarray) -> list[Note]:
+    """For an update with a prior, which has an answer whatever was observed."""
+    notes = _slope_notes(layout, layout.matrices(values)[:, 1:])
+    if unseen := [label for label, count in zip(layout.coding.categories, cohort.counts, strict=True) if not count]:
+        message = (
+            f"The category {listing(unseen)} was never observed, so how small its probability is rests on the prior."
+        )
+        notes.append(Note("never_observed", message))
     return notes
 
 
@@ -97,14 +114,12 @@ def why_not_estimable(status: Status, layout: Layout, cohort: Cohort) -> str:
             if layout.coding.single or layout.form != "full"
             else "a simpler form ('diagonal', 'common' or 'intercept')"
         )
-        return (
-            f"No unique estimate exists, because the design is rank deficient: {cause}. Use {simpler}, or the "
-            "posterior (rx.posterior)."
-        )
+        return f"No unique estimate exists, because the design is rank deficient: {cause}. Use {simpler}, or {_SHRINK}."
     if status == Status.SEPARATED:
+        firth = "Firth's fit (firth=True)" if len(layout.ideal) <= MAX_FIRTH_PARAMETERS else "a simpler form"
         return (
             "No maximum-likelihood estimate exists, because the outcomes are separated by the predictions "
-            f"(completely, or but for ties), so a coefficient runs to infinity. Use {_SHRINK}, or a simpler form."
+            f"(completely, or but for ties), so a coefficient runs to infinity. Use {_SHRINK}, or {firth}."
         )
     return (
         f"There is no estimate, because {status.reason}. The outcomes may be nearly separated: use a simpler form, or "

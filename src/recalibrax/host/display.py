@@ -100,5 +100,12 @@ def percent(level: float) -> str:
     return f"{100 * level:.10g}%"
 
 
+def share(risk: float) -> str:
+    """A risk in percent. One near 0 or 1 keeps two digits of its distance from there."""
+    if 0.99 < risk < 1:
+        return f"{100 * risk:.{min(6, 1 - math.floor(math.log10(100 * (1 - risk))))}f}%"
+    return f"{100 * risk:.2g}%" if 0 < risk < 0.01 else f"{risk:.1%}"
+
+
 def p_value(value: float) -> str:
     return "p < 0.001" if value < 0.001 else f"p = {number(value)}"

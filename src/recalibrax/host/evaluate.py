@@ -9,15 +9,15 @@ import numpy as np
 from recalibrax.host.assessment.assess import assess_coded
 from recalibrax.host.assessment.result import Assessments
 from recalibrax.host.cohort import Cohort
-from recalibrax.host.columns import Column, Label, Table
+from recalibrax.host.columns import Label, Table
 from recalibrax.host.display import Readable, data_frame, note_lines, paragraph, percent, text_table
 from recalibrax.host.errors import Note
-from recalibrax.host.from_columns import as_outcome
 from recalibrax.host.inference import Estimate
 from recalibrax.host.losses import LOSSES, Losses, score_candidates, with_probabilities
 from recalibrax.host.outcome import Outcome
 from recalibrax.host.predictions import Coding, code_predictions
-from recalibrax.host.target import Target
+from recalibrax.host.reweigh import reweighed
+from recalibrax.host.verdict import with_caveat
 
 STAGES = ("before", "after")
 _SHOWN = ("calibration_in_the_large", "slope", "observed_expected")
@@ -35,6 +35,11 @@ class Evaluation(Readable):
     notes: tuple[Note, ...]
 
     @property
+    def weights(self) -> np.ndarray:
+        """The censoring weights, which are the same before and after."""
+        return self.outcome.weights
+
+    @property
     def log_loss(self) -> dict[str, Estimate]:
         """ "before", "after", and their paired "change"; lower is better."""
         return self._loss("log_loss")
@@ -45,6 +50,10 @@ class Evaluation(Readable):
         return self._loss("brier")
 
     def verdict(self) -> str:
+        """Whether the update helped, in a sentence."""
+        return with_caveat(self._effect(), self.notes)
+
+    def _effect(self) -> str:
         change = self.log_loss["change"]
         if self.apparent:
             return "These are the data that the update was fitted on, so they cannot show whether it helps."
@@ -90,18 +99,16 @@ class Evaluation(Readable):
 
 def evaluate_update(
     coding: Coding,
-    target: Target,
     predictions: Table,
-    outcome: Outcome | Column,
+    outcome: Outcome,
     update: Callable[[np.ndarray], np.ndarray],
     categories: Sequence[Label] | None = None,
     level: float = 0.95,
     fitted_on: Cohort | None = None,
 ) -> Evaluation:
     """`update` maps probabilities (K + 1, n) to updated ones."""
-    outcome = as_outcome(outcome)
-    target.require_same(outcome.target)
     coded = code_predictions(coding, coding.columns(predictions, categories), outcome)
+    outcome = reweighed(outcome, coded)
     # A row that is left out holds a placeholder, which must not look like an extrapolation.
     typical = coded.probabilities[:, outcome.kept.argmax(), None]
     updated = with_probabilities(coded, update(np.where(outcome.kept, coded.probabilities, typical)))

@@ -1,7 +1,5 @@
 """A fitted update: its estimates, and what can be done with it."""
 
-import os
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -9,15 +7,12 @@ from typing import Any
 import numpy as np
 
 from recalibrax.core.refit import Parameters, Shortcut
-from recalibrax.host import saved
 from recalibrax.host.bootstrap.result import FitBootstrap
 from recalibrax.host.bootstrap.run import Job, Request, run_bootstrap
 from recalibrax.host.bootstrap.shortcuts import shortcut_for
-from recalibrax.host.columns import Column, Label, Rows, Table
-from recalibrax.host.design import update
+from recalibrax.host.columns import Column, Table
 from recalibrax.host.display import data_frame
 from recalibrax.host.errors import InputError, check_choice, check_level
-from recalibrax.host.evaluate import Evaluation, evaluate_update
 from recalibrax.host.inference import Estimate, Jackknife, Test
 from recalibrax.host.outcome import Outcome
 from recalibrax.host.profile import profile_bounds
@@ -51,16 +46,11 @@ class Fit(Recorded):
     `destinations`, and `slope[j, l]` multiplies log-ratio l in the log odds of destination j.
     """
 
+    kind = "fit"
+    made_by = "rx.recalibrate"
+
     record: FitRecord
     data: FitData | None = None
-
-    @property
-    def intercept(self) -> Any:
-        return self["intercept"].value
-
-    @property
-    def slope(self) -> Any:
-        return self["slope"].value
 
     @property
     def intercept_se(self) -> Any:
@@ -125,31 +115,6 @@ class Fit(Recorded):
             )
         return record.layout.arrange(name, bounds[0]), record.layout.arrange(name, bounds[1])
 
-    def predict(self, predictions: Table, *, categories: Sequence[Label] | None = None) -> Table:
-        """Updated probabilities, in the kind of container given. A matrix has the columns of the fit, or
-        `categories`.
-        """
-        coding = self.record.coding
-        matrix = self.record.layout.matrices(self.record.values)
-        updated, log_ratios = update(coding, matrix[None], coding.read(predictions, Rows(), categories))
-        self.record.cohort.warn_if_outside(log_ratios)
-        return coding.write(predictions, updated[0], categories)
-
-    def evaluate(
-        self, predictions: Table, outcome: Outcome | Column, *, categories: Sequence[Label] | None = None
-    ) -> Evaluation:
-        """Score the update on independent data, before and after. An outcome with another target is refused."""
-        record, matrix = self.record, self.record.layout.matrices(self.record.values)
-
-        def updated(probabilities: np.ndarray) -> np.ndarray:
-            after, log_ratios = update(record.coding, matrix[None], probabilities)
-            record.cohort.warn_if_outside(log_ratios)
-            return after[0]
-
-        return evaluate_update(
-            record.coding, self.target, predictions, outcome, updated, categories, record.level, record.cohort
-        )
-
     def bootstrap(
         self,
         replicates: int | None = None,
@@ -179,21 +144,11 @@ class Fit(Recorded):
             run_bootstrap(job, Request(replicates, seed, scheme, strata, counts, progress)), self.record, data.jackknife
         )
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write versioned JSON with no subject-level data, which `rx.load` reads back."""
-        saved.write(path, "fit", self.record)
-
     def to_frame(self) -> Any:
         """A tidy pandas frame of the free parameters: measure, value, se, lower, upper."""
         estimates = Estimate(self.record.values, self.record.uncertainty.se, *self.record.bounds)
         return data_frame({"measure": self.parameters, **estimates._asdict()})
 
-    def summary(self) -> str:
-        return self.record.summary()
-
-    def require_data(self, what: str) -> FitData:
-        if self.data is None:
-            raise InputError(
-                f"{what} needs the subjects' data, which a saved model does not hold. Fit it again with rx.recalibrate."
-            )
-        return self.data
+    def verdict(self) -> str:
+        """What the fit says of the predictions, in plain words."""
+        return self.record.verdict()

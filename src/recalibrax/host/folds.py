@@ -1,6 +1,6 @@
 """Folds as case weights, and the held-out predictions of every form from one batch of fits."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import jax
@@ -11,6 +11,7 @@ from jax import Array, lax
 from recalibrax.core import estimate, forms, likelihood
 from recalibrax.core.estimate import Ridge
 from recalibrax.core.likelihood import Model
+from recalibrax.host.columns import Factor
 from recalibrax.host.design import build_design
 from recalibrax.host.outcome import Outcome
 from recalibrax.host.predictions import Predictions
@@ -19,15 +20,40 @@ from recalibrax.host.runtime import in_float64, put
 _CELLS_AT_ONCE = 2**22
 
 
-def assign_folds(coded: Predictions, outcome: Outcome, folds: int, seed: int) -> np.ndarray:
-    """Each row's fold. Units are dealt in turn: subjects category by category, or clusters from the largest down."""
-    kept, rng = outcome.kept, np.random.default_rng(seed)
-    if outcome.clusters is None:
-        unit, key = np.maximum(np.cumsum(kept) - 1, 0), np.where(outcome.total_weights > 0, coded.category, -1)[kept]
-    else:
-        unit, key = outcome.clusters.codes, -np.bincount(outcome.clusters.codes[kept])
-    order = np.lexsort((rng.random(len(key)), key))
-    return (np.argsort(order) % folds).astype(np.int32)[unit]
+Apply = Callable[[np.ndarray, np.ndarray | None], tuple[np.ndarray, np.ndarray]]  # as `Recorded.apply`
+
+
+def assign_folds(outcome: Outcome, folds: int, seed: int, sites: Factor | None = None) -> np.ndarray:
+    """Each row's fold. Units are dealt in turn: site by site, and clusters from the largest down.
+
+    Outcomes play no part. Folds balanced on them each resemble their training set, which flatters any update.
+    """
+    rows = np.flatnonzero(outcome.kept)
+    site = np.zeros(len(rows), np.int32) if sites is None else sites.codes[rows]
+    unit = first = np.arange(len(rows))
+    if outcome.clusters is not None:
+        cluster = outcome.clusters.codes[rows]
+        # A cluster that is a whole site is split, or that site would have no training rows.
+        several = np.bincount(np.unique(np.stack([site, cluster]), axis=1)[0]) > 1
+        keys = np.where(several[site], cluster, cluster.max() + 1 + unit)
+        _, first, unit = np.unique(keys, return_index=True, return_inverse=True)
+    order = np.lexsort((np.random.default_rng(seed).random(len(first)), -np.bincount(unit), site[first]))
+    fold = np.zeros(outcome.n, np.int32)
+    fold[rows] = (np.argsort(order) % folds)[unit]
+    return fold
+
+
+def predict_held_out(
+    coded: Predictions, outcome: Outcome, sites: Factor | None, fold: np.ndarray, fit: Callable[[Outcome], Apply]
+) -> np.ndarray:
+    """Each subject's probabilities (K + 1, n), under the update that `fit` finds without its fold."""
+    updated = coded.probabilities.copy()
+    for number in np.unique(fold[outcome.kept]):
+        rows = fold == number
+        if outcome.total_weights[~rows].any():
+            apply = fit(outcome.training_set(~rows))
+            updated[:, rows], _ = apply(coded.probabilities[:, rows], None if sites is None else sites.codes[rows])
+    return updated
 
 
 @in_float64()

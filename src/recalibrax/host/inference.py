@@ -13,10 +13,9 @@ from recalibrax.core.refit import Statistic
 from recalibrax.core.weighting import Weighting, Weights
 from recalibrax.host.display import number, p_value, span
 from recalibrax.host.errors import Note
-from recalibrax.host.outcome import Outcome
+from recalibrax.host.outcome import FEW_CLUSTERS, Outcome
 from recalibrax.host.runtime import compiled, in_float64, put
 
-FEW_CLUSTERS = 50
 _FEW_DIRECTIONS = 4
 _DERIVATIVES_AT_ONCE = 2**22  # directions times rows
 
@@ -64,7 +63,7 @@ class Uncertainty:
 
     covariance: np.ndarray
     interval_covariance: np.ndarray
-    degrees_of_freedom: int | None = None  # of Student's t; None for the normal distribution
+    degrees_of_freedom: float | None = None  # of Student's t; None for the normal distribution
 
     @property
     def se(self) -> np.ndarray:
@@ -86,6 +85,15 @@ class Uncertainty:
         covariance, for_intervals = (matrix[which][:, which] for matrix in (self.covariance, self.interval_covariance))
         return Uncertainty(covariance, for_intervals, self.degrees_of_freedom)
 
+    def combined(self, matrix: np.ndarray) -> "Uncertainty":
+        """For the linear combinations `matrix @ estimates`. An undefined estimate spoils only those that use it."""
+
+        def carried(covariance: np.ndarray) -> np.ndarray:
+            spoiled = (matrix != 0) @ np.isnan(np.diag(covariance))
+            return np.where(spoiled[:, None] | spoiled, np.nan, matrix @ np.nan_to_num(covariance) @ matrix.T)
+
+        return Uncertainty(carried(self.covariance), carried(self.interval_covariance), self.degrees_of_freedom)
+
     def along(self, gradients: np.ndarray, values: np.ndarray, level: float) -> Estimate:
         """Wald intervals for `values`, whose gradients with respect to the estimates are the rows of `gradients`."""
         se, wide = (
@@ -100,7 +108,7 @@ class Uncertainty:
         """
         count, df = len(departure), self.degrees_of_freedom
         spread = np.sqrt(np.diag(self.interval_covariance))
-        if not (spread > 0).all() or (df is not None and df < count):
+        if not (spread > 0).all() or (df is not None and df <= count - 1):
             return None
         correlation = self.interval_covariance / np.outer(spread, spread)
         if np.linalg.eigvalsh(correlation)[0] < 1e-13:
@@ -129,10 +137,11 @@ class Jackknife(NamedTuple):
 
     def uncertainty(self, outcome: Outcome) -> Uncertainty:
         covariance = self.covariance(None if outcome.subjects.cluster is None else outcome.subjects.cluster.codes)
-        if self.left_out is None:
+        if self.left_out is None or outcome.few_clusters is None:
             return Uncertainty(covariance, covariance)
         clusters = self.left_out.shape[1]
-        return Uncertainty(covariance, (clusters - 1) / clusters * self.left_out @ self.left_out.T, clusters - 1)
+        wide = (clusters - 1) / clusters * self.left_out @ self.left_out.T
+        return Uncertainty(covariance, wide, degrees_of_freedom(outcome.few_clusters))
 
     def combined(self, matrix: np.ndarray) -> "Jackknife":
         """For the linear combinations `matrix @ estimates`."""
@@ -149,18 +158,31 @@ class Jackknife(NamedTuple):
     def select(self, which: Any) -> "Jackknife":
         return Jackknife(self.influence[which], None if self.left_out is None else self.left_out[which])
 
-    def notes(self) -> list[Note]:
-        if self.left_out is None:
+    def notes(self, outcome: Outcome) -> list[Note]:
+        if self.left_out is None or outcome.few_clusters is None:
             return []
-        clusters = self.left_out.shape[1]
         message = (
-            f"With only {clusters} clusters the standard errors are too small, so intervals use leave-one-cluster-out "
-            f"errors and Student's t on {clusters - 1} degrees of freedom. Report the intervals, not the standard "
-            "errors."
+            f"With {cluster_count(outcome)} the standard errors are too small, so intervals use leave-one-cluster-out "
+            f"errors and Student's t on {degrees_of_freedom(outcome.few_clusters):.3g} degrees of freedom. Report the "
+            "intervals, not the standard errors."
         )
         if np.isnan(self.left_out).any():
             message += " An estimate that rests on a single cluster has no interval."
         return [Note("few_clusters", message)]
+
+
+def degrees_of_freedom(effective_clusters: float) -> float:
+    return max(effective_clusters - 1, 1.0)
+
+
+def cluster_count(outcome: Outcome) -> str:
+    """In words, for an outcome with few clusters."""
+    assert outcome.clusters is not None
+    assert outcome.few_clusters is not None
+    clusters, effective = len(outcome.clusters.levels), round(outcome.few_clusters)
+    if clusters == effective:
+        return f"only {clusters} clusters"
+    return f"{clusters:,} clusters so unequal that they count as {outcome.few_clusters:.1f},"
 
 
 def jackknife(statistic: Statistic, values: np.ndarray, outcome: Outcome) -> Jackknife:
@@ -187,17 +209,24 @@ def _differentiate(statistic: Statistic, outcome: Outcome, count: int | None) ->
         for row, derivatives in zip(influence[first:], map(Weights, cohort, known), strict=False):
             row[:] = np.asarray(_through_censoring(outcome.weighting, derivatives))[: outcome.n]
         first += block
-    return values, Jackknife(influence, _leave_clusters_out(statistic, values, outcome))
+    return values, Jackknife(influence, _leave_clusters_out(statistic, values, influence, outcome))
 
 
-def _leave_clusters_out(statistic: Statistic, values: np.ndarray, outcome: Outcome) -> np.ndarray | None:
-    if outcome.clusters is None or len(outcome.clusters.levels) >= FEW_CLUSTERS:
+def _leave_clusters_out(
+    statistic: Statistic, values: np.ndarray, influence: np.ndarray, outcome: Outcome
+) -> np.ndarray | None:
+    """Each of the largest clusters is left out in earnest. The influence values serve for the small ones."""
+    if outcome.few_clusters is None:
         return None
     assert outcome.subjects.cluster is not None
     codes = outcome.subjects.cluster.codes
-    cases = (put((codes != code).astype(np.float64), outcome.size) for code in np.unique(codes[outcome.kept]))
-    steps = [np.asarray(_one_step(statistic, _refit_weights(outcome.weighting, case))) for case in cases]
-    return (np.array(steps)[:, : len(values)] - values).T
+    sizes = np.bincount(codes, outcome.subjects.sampling)
+    changes = -np.array([np.bincount(codes, row) for row in influence])
+    for code in np.argsort(-sizes, kind="stable")[: min(FEW_CLUSTERS, np.count_nonzero(sizes))]:
+        case = put((codes != code).astype(np.float64), outcome.size)
+        step = np.asarray(_one_step(statistic, _refit_weights(outcome.weighting, case)))
+        changes[:, code] = step[: len(values)] - values
+    return changes[:, sizes > 0]
 
 
 def sum_by_cluster(by_subject: np.ndarray, outcome: Outcome) -> np.ndarray:

@@ -31,6 +31,7 @@ class Influence(Readable):
     ids: np.ndarray
     values: np.ndarray
     se: np.ndarray  # the fit's
+    censoring_notes: tuple[Note, ...]
 
     @property
     def parameters(self) -> tuple[str, ...]:
@@ -54,12 +55,12 @@ class Influence(Readable):
         shares = self.standardised**2
         row, column = np.unravel_index(shares.argmax(), shares.shape)
         if shares[row, column] <= _DOMINANT:
-            return ()
+            return self.censoring_notes
         message = (
             f"The {self.unit} {self.ids[row]} accounts for {shares[row, column]:.0%} of the variance of "
             f"{self.parameters[column]}. Check its data, and refit without it: so large an effect is not linear."
         )
-        return (Note("dominant_unit", message),)
+        return (*self.censoring_notes, Note("dominant_unit", message))
 
     def __getitem__(self, name: str) -> np.ndarray:
         return np.array(self.layout.arrange(name, self.values, spread=True))
@@ -104,4 +105,4 @@ def influence(fit: Fit, *, by_cluster: bool = True) -> Influence:
     unit, ids = "subject", np.arange(outcome.n) if index is None else np.array(index)
     if by_cluster and outcome.clusters is not None:
         unit, ids, values = "cluster", np.array(outcome.clusters.levels, object), sum_by_cluster(values, outcome)
-    return Influence(record.layout, unit, ids, values.T.copy(), record.uncertainty.se)
+    return Influence(record.layout, unit, ids, values.T.copy(), record.uncertainty.se, outcome.censoring_notes)

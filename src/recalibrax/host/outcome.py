@@ -6,6 +6,7 @@ from functools import cached_property
 import jax
 import numpy as np
 
+from recalibrax.core.kaplan_meier import KaplanMeierModel
 from recalibrax.core.weighting import Weighting, Weights
 from recalibrax.host import lost_mass
 from recalibrax.host.censoring import (
@@ -22,6 +23,8 @@ from recalibrax.host.runtime import HoldsDeviceArrays, compiled, in_float64, pad
 from recalibrax.host.target import Target
 
 UNKNOWN = -1
+FEW_CLUSTERS = 50
+DEPENDENT_CENSORING = "censoring_depends_on_prediction"  # the code of a note
 LARGE_WEIGHT = 10.0  # times the mean weight
 UNBALANCED = 0.1  # how far the mean of Cox weights may be from 1
 
@@ -49,7 +52,7 @@ class Outcome(Readable, HoldsDeviceArrays):
     subjects: Subjects
     weighting: Weighting
     row_weights: Weights  # on the device, padded
-    weights: np.ndarray  # the censoring weights
+    weights: np.ndarray  # the censoring weights; until predictions are given, with no groups of risk
     notes: tuple[Note, ...]
 
     @property
@@ -105,6 +108,29 @@ class Outcome(Readable, HoldsDeviceArrays):
             return None
         return present_levels(self.subjects.cluster, self.kept)
 
+    @cached_property
+    def few_clusters(self) -> float | None:
+        """The effective number of clusters, if it is too small for the plain standard errors; else None."""
+        if self.clusters is None:
+            return None
+        count = effective_count(np.bincount(self.clusters.codes, self.subjects.sampling))
+        return count if count < FEW_CLUSTERS else None
+
+    @property
+    def censoring_notes(self) -> tuple[Note, ...]:
+        """The evidence, if there is any, that the censoring model is wrong."""
+        return tuple(note for note in self.notes if note.code == DEPENDENT_CENSORING)
+
+    @property
+    def risk_groups(self) -> np.ndarray | None:
+        """Each subject's group of predicted risk within its stratum, at the landmark; None if there are no groups."""
+        follow_up = self.subjects.follow_up
+        if follow_up is None or follow_up.risk_group is None:
+            return None
+        if follow_up.subject is None:
+            return follow_up.risk_group.copy()
+        return follow_up.risk_group[np.unique(follow_up.subject, return_index=True)[1]]
+
     @property
     def is_plain(self) -> bool:
         """Unweighted and unclustered, so that the likelihood is a true one."""
@@ -119,9 +145,20 @@ class Outcome(Readable, HoldsDeviceArrays):
         """A reader for further columns about the same subjects."""
         return replace(self.subjects.rows)
 
-    def within(self, groups: Factor) -> "Outcome":
-        """The same outcome with the censoring model refitted within each group (Cox: a baseline for each)."""
-        return weigh(replace(self.subjects, censoring=self.subjects.censoring.within(groups)))
+    @in_float64()
+    def in_risk_groups(self, groups: np.ndarray) -> "Outcome":
+        """With a Kaplan-Meier curve for each stay's group. The groups empty no risk set, so no mass is lost anew."""
+        assert self.subjects.follow_up is not None
+        follow_up = self.subjects.follow_up._replace(risk_group=groups)
+        model = KaplanMeierModel(risk_sets(follow_up, self.subjects.censoring.strata, self.size))
+        notes = [note for note in self.notes if note.code not in ("large_weights", DEPENDENT_CENSORING)]
+        return _weighted(replace(self.subjects, follow_up=follow_up), self.weighting._replace(censoring=model), notes)
+
+    @in_float64()
+    def training_set(self, inside: np.ndarray) -> "Outcome":
+        """The subjects where `inside` holds, with the whole cohort's censoring weights held fixed."""
+        fixed = self.weighting._replace(fixed=put(self.weights, self.size), censoring=None)
+        return replace(self, weighting=fixed).restricted(inside)
 
     @in_float64()
     def restricted(self, inside: np.ndarray, *, rescale: bool = True) -> "Outcome":
@@ -131,10 +168,12 @@ class Outcome(Readable, HoldsDeviceArrays):
         domain = inside / (sampling[inside].mean() if rescale else 1.0)
         if cluster is not None and np.ptp(cluster.codes[inside]) == 0:
             cluster = None
-        weighting = self.weighting._replace(domain=put(domain, self.size))
+        earlier = 1.0 if self.weighting.domain is None else np.asarray(self.weighting.domain)[: self.n]
+        weighting = self.weighting._replace(domain=put(earlier * domain, self.size))
         subjects = replace(self.subjects, sampling=sampling * domain, cluster=cluster)
         part = Outcome(subjects, weighting, _own_weights(weighting), self.weights * inside, ())
-        return replace(part, notes=(*(note for note in self.notes if note.code == "lost_mass"), *_weight_notes(part)))
+        inherited = [note for note in self.notes if note.code in ("lost_mass", DEPENDENT_CENSORING)]
+        return replace(part, notes=(*inherited, *_weight_notes(part)))
 
     def summary(self) -> str:
         codes, levels = self.subjects.status
@@ -143,11 +182,13 @@ class Outcome(Readable, HoldsDeviceArrays):
             [str(level), f"{self.counts.get(level, 0):,}", f"{share:.3f}"]
             for level, share in zip(levels, shares, strict=True)
         ]
+        ungrouped = self.subjects.censoring.by_risk and self.risk_groups is None
         lines = [
             f"Outcome: {self.target}",
             f"{plural(int(self.kept.sum()), 'subject')}, {self.n_unknown:,} censored before the horizon",
             text_table(["category", "subjects", "weighted share"], table),
             f"Censoring: {self.subjects.censoring.method}",
+            *["Until there are predictions, these figures use no groups."] * ungrouped,
             f"Largest weight {self.max_weight:.2f}; effective sample size {self.effective_n:,.0f}",
         ]
         return "\n".join([*lines, *(f"Note: {note}" for note in self.notes)])
@@ -155,10 +196,12 @@ class Outcome(Readable, HoldsDeviceArrays):
 
 @in_float64()
 def weigh(subjects: Subjects) -> Outcome:
-    """Fit the censoring model."""
+    """Fit the censoring model, with no groups of risk."""
+    if subjects.follow_up is not None:
+        subjects = replace(subjects, follow_up=subjects.follow_up._replace(risk_group=None))
     follow_up, plan, sampling = subjects.follow_up, subjects.censoring, subjects.sampling
-    n, kept, known = len(sampling), sampling > 0, subjects.status.codes != UNKNOWN
-    size, model = padded_size(n), None
+    kept, known = sampling > 0, subjects.status.codes != UNKNOWN
+    size, model = padded_size(len(sampling)), None
     notes: list[Note] = []
     fixed, on_device = known.astype(np.float64), put(sampling, size)
     if follow_up is not None and plan.known_weights is not None:
@@ -171,12 +214,25 @@ def weigh(subjects: Subjects) -> Outcome:
         notes = lost_mass.check_lost_mass(follow_up, sets, plan.strata, sampling, size, subjects.target)
         lost_mass.check_follow_up_reaches(follow_up, sampling, subjects.target)
         model = fit_censoring(plan, follow_up, sets, on_device)
-    weighting = Weighting(on_device, put(fixed, size), model)
-    row_weights = Weights(on_device, put(sampling * fixed, size)) if model is None else _own_weights(weighting)
-    weights = np.divide(np.asarray(row_weights.known)[:n], sampling, out=np.zeros(n), where=kept)
-    weights.flags.writeable = False
     if not kept.all():
         notes.append(Note("left_out", f"{plural(int((~kept).sum()), 'row')} of sampling weight 0 are left out."))
+    return _weighted(subjects, Weighting(on_device, put(fixed, size), model), notes)
+
+
+def effective_count(sizes: np.ndarray) -> float:
+    """The number of equal clusters that would give a mean the same precision."""
+    return round(float(sizes.sum() ** 2 / (sizes @ sizes)), 9)
+
+
+def _weighted(subjects: Subjects, weighting: Weighting, notes: list[Note]) -> Outcome:
+    sampling = subjects.sampling
+    if weighting.censoring is None:
+        row_weights = Weights(weighting.sampling, put(np.asarray(weighting.sampling) * np.asarray(weighting.fixed)))
+    else:
+        row_weights = _own_weights(weighting)
+    known = np.asarray(row_weights.known)[: len(sampling)]
+    weights = np.divide(known, sampling, out=np.zeros(len(sampling)), where=sampling > 0)
+    weights.flags.writeable = False
     outcome = Outcome(subjects, weighting, row_weights, weights, tuple(notes))
     return replace(outcome, notes=(*notes, *_weight_notes(outcome)))
 

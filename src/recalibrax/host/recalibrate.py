@@ -1,6 +1,7 @@
 """Fitting a recalibration model by maximum likelihood."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from scipy import special
@@ -8,20 +9,24 @@ from scipy import special
 from recalibrax.core.estimate import Firth
 from recalibrax.core.forms import FORMS
 from recalibrax.core.refit import Parameters
+from recalibrax.core.score_variance import expected_covariance
 from recalibrax.core.status import Status
 from recalibrax.host import diagnostics
 from recalibrax.host.cohort import describe_cohort
 from recalibrax.host.columns import Column, Label, Table
-from recalibrax.host.design import Layout, build_design, maximum_likelihood
+from recalibrax.host.design import Design, Layout, build_design, maximum_likelihood
+from recalibrax.host.diagnostics import has_few_events
 from recalibrax.host.errors import InputError, Note, NotEstimableError, check_between, check_choice, check_level
+from recalibrax.host.few_events import at_least, widened_note
 from recalibrax.host.fit import Fit, FitData
 from recalibrax.host.from_columns import as_outcome
-from recalibrax.host.inference import Uncertainty, chi_squared_test, jackknife
+from recalibrax.host.inference import chi_squared_test, jackknife
 from recalibrax.host.limits import MAX_FIRTH_PARAMETERS, require_memory
 from recalibrax.host.outcome import Outcome
 from recalibrax.host.predictions import Predictions, read_predictions
 from recalibrax.host.profile import profile_bounds
 from recalibrax.host.record import FitRecord
+from recalibrax.host.reweigh import reweighed
 from recalibrax.host.runtime import in_float64
 from recalibrax.host.verdict import shift_bound
 
@@ -65,7 +70,7 @@ def recalibrate(
         structural=structural,
         floor=floor,
     )
-    return fit_coded(coded, outcome, form, firth=bool(firth), level=level)
+    return fit_coded(coded, reweighed(outcome, coded), form, firth=bool(firth), level=level)
 
 
 def anchored_intercept(slope: float, *, predicted: float, observed: float) -> float:
@@ -106,11 +111,12 @@ def fit_coded(
         *outcome.notes,
         *predictions.notes,
         *diagnostics.fit_notes(layout, cohort, values, known),
-        *derivatives.notes(),
+        *derivatives.notes(outcome),
     ]
-    if firth:
-        uncertainty = _at_least(uncertainty, model_covariance)
-        notes.append(_firth_note(outcome))
+    if firth or has_few_events(layout, cohort):
+        floor = report @ _expected_covariance(design, np.asarray(theta), outcome) @ report.T
+        uncertainty = replace(uncertainty, interval_covariance=at_least(uncertainty.interval_covariance, floor))
+        notes.append(_firth_note(outcome) if firth else widened_note(min(cohort.counts)))
     method = "profile" if firth and outcome.is_plain else "wald"
     bounds = values + np.outer([-1, 1], uncertainty.margin(level))
     if method == "profile":
@@ -149,23 +155,14 @@ def check_size(layout: Layout, outcome: Outcome, firth: bool = False) -> None:
     require_memory(8 * per_row * outcome.size, what, "Merge categories, or fit a random subsample.")
 
 
-def _at_least(uncertainty: Uncertainty, model_covariance: np.ndarray) -> Uncertainty:
-    """Near separation the residuals vanish, and the jackknife with them. Widen it wherever the information says
-    more.
-    """
-    if np.isnan(uncertainty.interval_covariance).any():
-        return uncertainty
-    root = np.linalg.cholesky(model_covariance)
-    ratios, axes = np.linalg.eigh(np.linalg.solve(root, np.linalg.solve(root, uncertainty.interval_covariance).T))
-    widened = root @ axes * np.maximum(ratios, 1) @ (root @ axes).T
-    return Uncertainty(uncertainty.covariance, widened, uncertainty.degrees_of_freedom)
+def _expected_covariance(design: Design, theta: np.ndarray, outcome: Outcome) -> np.ndarray:
+    rows = design.on_rows(np.flatnonzero(outcome.total_weights > 0), outcome.total_weights)
+    return expected_covariance(rows.features, rows.basis, rows.fitted(theta), rows.category, rows.weights)
 
 
 def _firth_note(outcome: Outcome) -> Note:
     intervals = (
-        "profile penalised-likelihood intervals"
-        if outcome.is_plain
-        else "never narrower than the inverse Hessian gives, and rough"
+        "profile penalised-likelihood intervals" if outcome.is_plain else "never narrower than the fitted model expects"
     )
     return Note(
         "firth",

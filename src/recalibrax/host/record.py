@@ -4,16 +4,25 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy import special
 
 from recalibrax.core.forms import FORMS
 from recalibrax.host.cohort import Cohort
 from recalibrax.host.design import Layout
 from recalibrax.host.display import note_lines, number, paragraph, percent, span, text_table
 from recalibrax.host.errors import Note, check_choice, check_level
-from recalibrax.host.inference import Test, Uncertainty
+from recalibrax.host.inference import Estimate, Test, Uncertainty
 from recalibrax.host.predictions import Coding
 from recalibrax.host.saved import require_shapes
-from recalibrax.host.verdict import Evidence
+from recalibrax.host.verdict import (
+    LOW_AND_HIGH,
+    Fault,
+    conclusion,
+    largest_first,
+    level_fault,
+    spread_fault,
+    with_caveat,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,11 +67,45 @@ class FitRecord:
         return Layout(self.form, self.coding)
 
     def verdict(self) -> str:
-        """One plain sentence, which claims no more than the intervals show."""
-        slope = tuple(self.bounds[:, -1]) if len(self.layout.positions("slope")) == 1 else None
-        binary = self.cohort if len(self.coding.categories) == 2 else None
-        test = self.lr_test or self.wald_test
-        return Evidence(self.level, slope, test, self.shift_bound, binary, self.form == "intercept").verdict()
+        """The joint test decides whether anything is wrong, so that a perfect model is accused only by its level."""
+        test, sentences = self.lr_test or self.wald_test, []
+        if test is not None and test.p_value < 1 - self.level:
+            sentences = [fault.sentence for fault in self._faults()] or [self._departure()]
+        text = conclusion(sentences, self.level, self.shift_bound, level_only=self.form == "intercept")
+        return with_caveat(text, self.notes)
+
+    def _faults(self) -> tuple[Fault, ...]:
+        """For one transition. The information stands in for the subjects, whom a record does not hold."""
+        if len(self.coding.categories) > 2:
+            return ()
+        predicted, observed = self.cohort.mean_predicted[1], self.cohort.observed[1]
+        level = level_fault(abs(observed - predicted), predicted, observed)
+        if self.form == "intercept":
+            return (level,)
+        moments = self.hessian / self.hessian[0, 0]
+        centre = moments[0, 1]
+        at_centre = np.array([1, centre])
+        shift = self.uncertainty.along(at_centre, at_centre @ (self.values - self.layout.ideal), self.level)
+        faults = [level] if shift.lower > 0 or shift.upper < 0 else []
+        slope = Estimate(self.values[1], self.uncertainty.se[1], *self.bounds[:, 1])
+        if slope.lower > 1 or slope.upper < 1:
+            deviation = np.sqrt(moments[1, 1] - centre**2)
+            logits = (centre + deviation * special.ndtri(LOW_AND_HIGH)).clip(*self.cohort.log_ratio_range[:, 0])
+            size = abs(slope.value - 1) * np.sqrt(2 / np.pi) * deviation * -self.hessian[0, 0] / self.cohort.n
+            faults.append(spread_fault(size, slope, self.level, special.expit(logits), self._curve))
+        return largest_first(faults)
+
+    def _curve(self, risks: np.ndarray) -> np.ndarray:
+        return special.expit(self.values[0] + self.values[1] * special.logit(risks))
+
+    def _departure(self) -> str:
+        text = "The predictions depart from ideal calibration by more than chance explains."
+        if len(self.coding.categories) == 2:
+            return text
+        if len(self.layout.positions("slope")) == 1 and not self.bounds[0, -1] <= 1 <= self.bounds[1, -1]:
+            direction = "extreme" if self.values[-1] < 1 else "compressed"
+            text += f" They are too {direction}: the slope's interval is {span(*self.bounds[:, -1])}."
+        return f"{text} An assessment of each category names its faults."
 
     def summary(self) -> str:
         reference, *destinations = self.coding.categories

@@ -12,7 +12,7 @@ from recalibrax.host.storage import write_atomically
 from recalibrax.version import __version__
 
 FORMAT = "recalibrax-model"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 Record = TypeVar("Record")
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
 import numpy as np
@@ -15,11 +15,15 @@ from recalibrax.core.status import Status
 from recalibrax.core.study import Plan, Replicate, Setting
 from recalibrax.host import simulate
 from recalibrax.host.bootstrap.dispatch import choose_batching
+from recalibrax.host.by_risk import RiskScores, risk_groups
+from recalibrax.host.censoring import FollowUp
 from recalibrax.host.design import Layout
 from recalibrax.host.display import Readable, note_lines, percent, text_table
 from recalibrax.host.errors import InputError, Note, check_choice, check_count, check_level
-from recalibrax.host.inference import FEW_CLUSTERS, Uncertainty
+from recalibrax.host.few_events import at_least, too_few
+from recalibrax.host.inference import Uncertainty, degrees_of_freedom
 from recalibrax.host.limits import MAX_COX_COLUMNS, MAX_REPLICATES, MAX_ROWS, MAX_SEED, require_memory
+from recalibrax.host.outcome import FEW_CLUSTERS, effective_count
 from recalibrax.host.predictions import Coding
 from recalibrax.host.runtime import in_float64, in_threads, padded_size, put
 from recalibrax.host.target import NONE
@@ -28,7 +32,12 @@ if TYPE_CHECKING:
     import pandas as pd
 
 GENERATORS = ("competing_risks", "illness_death")
-CENSORING = {"kaplan_meier": "Kaplan-Meier weights", "cox": "Cox weights", None: "the censored left out"}
+CENSORING = {
+    "by_risk": "weights by group of risk",
+    "kaplan_meier": "Kaplan-Meier weights",
+    "cox": "Cox weights",
+    None: "the censored left out",
+}
 
 _SUBJECTS_IN_CACHE = 2**12
 _SUBJECTS_PER_CALL = 2**17  # enough to hide the cost of a call
@@ -108,7 +117,7 @@ def study(
     generator: str = "competing_risks",
     risks: float | Sequence[float] | None = None,
     form: str = "full",
-    censoring: str | None = "kaplan_meier",
+    censoring: str | None = "by_risk",
     by_state: bool = True,
     covariates: int = 1,
     cluster_size: int = 1,
@@ -119,8 +128,10 @@ def study(
     """The bias, error and Wald coverage of `rx.recalibrate` over simulated `cohorts` of `n` subjects.
 
     `generator` names a function of `rx.simulate`, which gets `risks`, `covariates`, `cluster_size` and the `settings`.
-    `censoring` is "kaplan_meier", "cox" (on the covariates), or None to leave the censored out. Cohort r depends only
-    on the settings, the seed and r. Unlike `rx.recalibrate`, this never refuses a cohort for an emptied risk set.
+    `censoring` is "by_risk", "kaplan_meier", "cox" (on the covariates), or None to leave the censored out. Cohort r
+    depends only on the settings, the seed and r.
+
+    Unlike `rx.recalibrate`, this never refuses a cohort for an emptied risk set.
     """
     check_choice("generator", generator, GENERATORS)
     check_choice("form", form, FORMS)
@@ -135,6 +146,7 @@ def study(
     else:
         scenario, ill_dropout = simulate.scenario(simulate.RISK if risks is None else risks, **settings), None
     count, clusters = len(scenario.risks), -(-n // cluster_size)
+    effective = effective_count(np.bincount(np.arange(n) // cluster_size))
     labels = (NONE, *range(1, count + 1)) if ill_dropout is None else simulate.STATES
     layout = Layout(form, Coding(labels, single=count == 1))
     truth = _true_parameters(scenario, layout)
@@ -148,21 +160,23 @@ def study(
         by_state=bool(by_state) and ill_dropout is not None,
         covariates=check_count("covariates", covariates, 1, MAX_COX_COLUMNS),
         cluster_size=cluster_size,
-        few_clusters=clusters if cluster_size > 1 and clusters < FEW_CLUSTERS else 0,
+        few_clusters=clusters if cluster_size > 1 and effective < FEW_CLUSTERS else 0,
     )
     setting = jax.device_put(Setting(scenario, ill_dropout, put(np.ones(n), plan.size), layout.ideal, truth))
     words = np.random.SeedSequence(check_count("seed", seed, 0, MAX_SEED)).generate_state(cohorts, np.uint64)
     seeds = (words >> np.uint64(1)).astype(np.int64)
-    found = _run(plan, setting, seeds)
+    found = _run(plan, setting, seeds, n)
     estimates, se, wide = (np.where(found.status[:, None] == Status.OK, part, np.nan) for part in found[:3])
     unit = np.ones((1, 1))
-    margin = wide * Uncertainty(unit, unit, clusters - 1 if plan.few_clusters else None).multiplier(level)
+    margin = wide * Uncertainty(unit, unit, degrees_of_freedom(effective) if plan.few_clusters else None).multiplier(
+        level
+    )
     description = f"{cohorts:,} cohorts of {n:,} subjects" + (f" in {clusters:,} clusters" if cluster_size > 1 else "")
     if scenario.censored > 0:
         description += f", {percent(scenario.censored)} censored, with {CENSORING[censoring]}"
         description += " by state" if plan.by_state and censoring else ""
     bounds = estimates - margin, estimates + margin
-    events = np.asarray(found.events).round().astype(int)
+    events = found.events
     return Study(
         description, layout.names, truth, estimates, se, *bounds, events, np.asarray(found.status), seeds, level
     )
@@ -179,7 +193,17 @@ def _true_parameters(scenario: Scenario, layout: Layout) -> np.ndarray:
     return truth
 
 
-def _run(plan: Plan, setting: Setting, seeds: np.ndarray) -> Replicate:
+class _Found(NamedTuple):
+    """The cohorts are on the first axis."""
+
+    estimate: np.ndarray
+    se: np.ndarray
+    interval_se: np.ndarray
+    events: np.ndarray  # in the rarest destination
+    status: np.ndarray
+
+
+def _run(plan: Plan, setting: Setting, seeds: np.ndarray, n: int) -> _Found:
     """Chunks that fit in cache go out from a thread for each core, since XLA does not spread this work by itself."""
     categories = len(setting.scenario.risks) + 1
     width = (categories**2 + len(setting.truth) + plan.covariates) * (1 + plan.few_clusters)
@@ -189,12 +213,40 @@ def _run(plan: Plan, setting: Setting, seeds: np.ndarray) -> Replicate:
         together, lanes = min(lanes, -(-_SUBJECTS_IN_CACHE // plan.size)), max(lanes, _SUBJECTS_PER_CALL // plan.size)
         lanes -= lanes % together
 
-    def chunk(first: int) -> Replicate:
+    def chunk(first: int) -> _Found:
         drawn = _draw(plan, setting, seeds.take(np.arange(first, first + lanes), mode="clip"))
-        return jax.device_get(_analyse(plan, setting, drawn, together))
+        groups = _risk_groups(plan, drawn, n, len(seeds) - first) if plan.censoring == "by_risk" else None
+        return _with_floors(jax.device_get(_analyse(plan, setting, drawn, groups, together)))
 
     chunks = in_threads(chunk, range(0, len(seeds), lanes), threads)
     return jax.tree.map(lambda *parts: np.concatenate(parts)[: len(seeds)], *chunks)
+
+
+def _risk_groups(plan: Plan, cohorts: Any, n: int, wanted: int) -> np.ndarray:
+    """The groups that `rx.ByRisk` makes in the first `wanted` cohorts, as (cohorts, stays)."""
+    predictions, time, event, onset = jax.device_get((cohorts.predictions, cohorts.time, cohorts.event, cohorts.onset))
+    sampling = (np.arange(plan.size) < n).astype(np.float64)
+    stop, lost = np.minimum(time, 1), (event == 0) & (time < 1)
+    groups = np.zeros((len(time), plan.size * (1 + plan.by_state)), np.int32)
+    for lane in range(min(wanted, len(time))):
+        follow_up, state, real = FollowUp(stop[lane], lost[lane]), np.zeros(plan.size, int), slice(None)
+        if plan.by_state:
+            stays = batch.stays_by_state(onset[lane], stop[lane], lost[lane])
+            real = np.flatnonzero(stays[2] > stays[1])  # type: ignore[assignment]
+            state, starts, stops, losses, subjects = (part[real] for part in stays)
+            follow_up = FollowUp(stops, losses, subjects, starts)
+        groups[lane, real] = risk_groups(follow_up, state, RiskScores.of(predictions[lane], 0), sampling)
+    return groups
+
+
+def _with_floors(found: Any) -> _Found:
+    """The standard errors that the intervals use, as in `rx.recalibrate`."""
+    counts, wide = found.counts.round().astype(int), np.array(found.interval_covariance)
+    finite = np.isfinite(wide + found.expected_covariance).all((1, 2))
+    few = finite & (found.status == Status.OK) & too_few(counts.min(1), wide.shape[1] / (counts.shape[1] - 1))
+    wide[few] = at_least(wide[few], found.expected_covariance[few])
+    errors = np.sqrt(np.einsum("cpp->cp", wide).clip(0))
+    return _Found(found.estimate, found.se, errors, counts[:, 1:].min(1), found.status)
 
 
 @partial(jax.jit, static_argnames="plan")
@@ -203,5 +255,5 @@ def _draw(plan: Plan, setting: Setting, seeds: jax.Array) -> Any:
 
 
 @partial(jax.jit, static_argnames=("plan", "together"))
-def _analyse(plan: Plan, setting: Setting, cohorts: Any, together: int) -> Replicate:
-    return jax.lax.map(partial(batch.analyse, plan, setting), cohorts, batch_size=together)
+def _analyse(plan: Plan, setting: Setting, cohorts: Any, groups: Any, together: int) -> Replicate:
+    return jax.lax.map(lambda one: batch.analyse(plan, setting, *one), (cohorts, groups), batch_size=together)

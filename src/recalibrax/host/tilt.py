@@ -1,7 +1,7 @@
 """How far a fit's conclusions depend on censoring being independent."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -15,8 +15,10 @@ from recalibrax.core.tilt import StandIns, Tilted
 from recalibrax.core.weighting import Weights
 from recalibrax.host.columns import Label, Rows, as_label
 from recalibrax.host.design import Layout
+from recalibrax.host.diagnostics import has_few_events
 from recalibrax.host.display import Readable, note_lines, number, paragraph, percent, span, text_table
 from recalibrax.host.errors import InputError, Note, NotEstimableError, check_between, check_choice, check_level
+from recalibrax.host.few_events import at_least
 from recalibrax.host.fit import Fit
 from recalibrax.host.inference import Estimate, jackknife
 from recalibrax.host.outcome import Outcome
@@ -145,13 +147,17 @@ def censoring_sensitivity(
             uncertainty = jackknife(Tilted(stand_ins, own_theta, at[row], thetas[row]), values, outcome).uncertainty(
                 outcome
             )
+            if has_few_events(layout, fit.record.cohort):
+                wide = at_least(uncertainty.interval_covariance, fit.record.uncertainty.interval_covariance)
+                uncertainty = replace(uncertainty, interval_covariance=wide)
             found[:, row] = uncertainty.along(np.eye(len(values)), values, level)
         return Estimate(*found)
 
     estimates, label = trace(grid), fit.record.coding.categories[code]
     points = _tipping_points(grid, estimates, layout, trace)
     events = int(((np.asarray(data.parameters.category)[: outcome.n] == code) & (outcome.weights > 1)).sum())
-    return CensoringSensitivity(layout, label, scale, level, grid, estimates, points, _notes(estimates, events, label))
+    notes = (*outcome.censoring_notes, *_notes(estimates, events, label))
+    return CensoringSensitivity(layout, label, scale, level, grid, estimates, points, notes)
 
 
 @partial(jax.jit, static_argnames="together")

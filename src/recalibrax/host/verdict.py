@@ -1,54 +1,99 @@
-"""One plain sentence on calibration, which claims no more than the intervals show."""
+"""Plain sentences on calibration, which claim no more than the data show."""
 
-from typing import NamedTuple
+import math
+from collections.abc import Callable, Iterable, Sequence
+from typing import Literal, NamedTuple
 
 import numpy as np
 
-from recalibrax.host.cohort import Cohort
 from recalibrax.host.design import Layout
-from recalibrax.host.display import percent, span
-from recalibrax.host.inference import Test, Uncertainty
-from recalibrax.host.outcome import Outcome
+from recalibrax.host.display import percent, share, span
+from recalibrax.host.errors import Note
+from recalibrax.host.inference import Estimate, Uncertainty
+from recalibrax.host.outcome import DEPENDENT_CENSORING, Outcome
 
 CLOSE_ODDS_RATIO = 1.25
+LOW_AND_HIGH = 0.1, 0.9  # the quantiles of predicted risk at which a spread is shown
+
+FaultName = Literal["level", "spread", "shape"]
+RiskCurve = Callable[[np.ndarray], np.ndarray]  # from predicted to observed risks
 
 
-class Evidence(NamedTuple):
-    level: float
-    slope: tuple[float, float] | None  # its interval, when there is just one
-    test: Test | None  # of ideal calibration
-    shift_bound: float | None
-    binary: Cohort | None  # for one transition, whose mean risks the sentence can quote
-    level_only: bool = False  # no slope was fitted
-    bends: bool = False  # the curve is not a straight line
+class Fault(NamedTuple):
+    name: FaultName
+    size: float  # the mean absolute change in risk that repairing it would make
+    sentence: str
 
-    def verdict(self) -> str:
-        close = not self.bends and self.shift_bound is not None and self.shift_bound < np.log(CLOSE_ODDS_RATIO)
-        typically = f"an update would typically change the odds by less than {CLOSE_ODDS_RATIO - 1:.0%}"
-        by_little = f", though {typically}" if close else ""
-        if self.slope is not None and (self.slope[1] < 1 or self.slope[0] > 1):
-            lower, upper = self.slope
-            interval = f"the {percent(self.level)} interval for the slope is {span(lower, upper)}"
-            if upper < 0:
-                return f"The predictions run backwards, with higher predictions going with lower risk: {interval}."
-            if lower <= 0:
-                return f"The predictions are too extreme, and may not rank subjects at all: {interval}."
-            return f"The predictions are too {'extreme' if upper < 1 else 'compressed'}: {interval}{by_little}."
-        if self.test is not None and self.test.p_value < 1 - self.level:
-            means = ""
-            if self.binary is not None:
-                predicted, observed = self.binary.mean_predicted[1], self.binary.observed[1]
-                means = f": the mean predicted risk is {predicted:.1%} and the observed risk {observed:.1%}"
-            return f"The predictions depart from ideal calibration by more than chance explains{means}{by_little}."
-        if self.bends:
-            return "The slope and intercept show no clear fault, but the curve bends, so some predictions are off."
-        if close:
-            scope = "on average" if self.level_only else "under this model"
-            return f"The predictions are close to ideal {scope}: with {percent(self.level)} confidence, {typically}."
-        return (
-            f"These data cannot tell whether the predictions need updating: at the {percent(self.level)} level they "
-            "allow both no change and a change that would matter."
-        )
+
+def level_fault(size: float, predicted: float, observed: float) -> Fault:
+    direction = "high" if predicted > observed else "low"
+    said, seen = shares_apart(predicted, observed)
+    sentence = f"The level is off: the risks are too {direction} on average, with {said} predicted and {seen} observed."
+    return Fault("level", size, sentence)
+
+
+def spread_fault(size: float, slope: Estimate, level: float, risks: np.ndarray, curve: RiskCurve) -> Fault:
+    """It is shown at a low and a high predicted risk."""
+    if slope.upper < 0:
+        what = "run backwards, with higher predictions going with lower risk"
+    elif slope.value > 1:
+        what = "are too compressed"
+    else:
+        what = "are too extreme" + (", and may not rank subjects at all" if slope.lower <= 0 else "")
+    interval = f"slope {slope.value:.2f}, {percent(level)} interval {span(slope.lower, slope.upper)}"
+    return Fault("spread", size, f"The spread is off: the predictions {what} ({interval}). {_examples(risks, curve)}")
+
+
+def shape_fault(size: float, risks: np.ndarray, curve: RiskCurve) -> Fault:
+    what = "The shape is off: the calibration curve bends, which no change of level or slope can repair."
+    return Fault("shape", size, f"{what} {_examples(risks, curve)}")
+
+
+def largest_first(faults: Iterable[Fault]) -> tuple[Fault, ...]:
+    return tuple(sorted(faults, key=lambda fault: -fault.size))
+
+
+def conclusion(sentences: Sequence[str], level: float, bound: float | None, *, level_only: bool = False) -> str:
+    """From the `sentences` on what was found, and the `shift_bound`. With `level_only`, no slope was fitted."""
+    close = bound is not None and bound < math.log(CLOSE_ODDS_RATIO)
+    typically = f"an update would typically change the odds by less than {CLOSE_ODDS_RATIO - 1:.0%}"
+    if sentences:
+        return " ".join([*sentences, *[f"Even so, {typically}."] * close])
+    if close:
+        scope = "on average" if level_only else "under this model"
+        return f"The predictions are close to ideal {scope}: with {percent(level)} confidence, {typically}."
+    return (
+        f"These data cannot tell whether the predictions need updating: at the {percent(level)} level they "
+        "allow both no change and a change that would matter."
+    )
+
+
+def with_caveat(verdict: str, notes: Iterable[Note]) -> str:
+    """No verdict may be quoted without the evidence against its censoring model."""
+    caveat = " This may be biased: censoring depends on the predicted risk, which the censoring model ignores."
+    return verdict + caveat * any(note.code == DEPENDENT_CENSORING for note in notes)
+
+
+def held_out_effect(change: Estimate) -> str:
+    """Completes "the update ...", from its held-out change in log loss."""
+    direction = "better" if change.value < 0 else "worse"
+    if change.upper < 0 or change.lower > 0:
+        return f"predicted clearly {direction} than no update"
+    return f"predicted {direction} than no update, though by no more than chance could explain"
+
+
+def shares_apart(first: float, second: float) -> tuple[str, str]:
+    """Two risks, with the digits that it takes to tell them apart."""
+    if share(first) != share(second):
+        return share(first), share(second)
+    return f"{100 * first:.4g}%", f"{100 * second:.4g}%"
+
+
+def _examples(risks: np.ndarray, curve: RiskCurve) -> str:
+    risks = np.unique(risks)
+    first, *others = ((share(said), share(seen)) for said, seen in zip(risks, curve(risks), strict=True))
+    clauses = [f"Where {first[0]} is predicted, about {first[1]} is observed"]
+    return "; ".join(clauses + [f"where {said}, about {seen}" for said, seen in others]) + "."
 
 
 def shift_bound(

@@ -36,9 +36,12 @@ def forest(
     else:
         if len(groups.labels) > _MOST_GROUPS:
             raise InputError(f"A forest plot is limited to {_MOST_GROUPS} groups. Use `by_group` for the numbers.")
-        labels = [f"{literal(label)} (n = {size:,})" for label, size in zip(groups.labels, groups.sizes, strict=True)]
+        own = np.flatnonzero(groups.sizes)
+        labels = [f"{literal(groups.labels[code])} (n = {groups.sizes[code]:,})" for code in own]
         labels += ["Average site", "A new site"]
-        draws = np.concatenate([groups.values, record.values[:, :, None], groups.new[:, :, None]], 2)[..., index]
+        draws = np.concatenate([groups.values[:, :, own], record.values[:, :, None], groups.new[:, :, None]], 2)[
+            ..., index
+        ]
         title, guide, pooled = literal(names[index][0].upper() + names[index][1:]), ideal[index], 2
     mean, _, lower, upper = estimate(draws, level)
     ax, is_pooled = axes(ax, (5.5, 1.2 + 0.27 * len(labels))), np.arange(len(labels)) >= len(labels) - pooled

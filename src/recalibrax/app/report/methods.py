@@ -7,7 +7,6 @@ from recalibrax.app.config import as_list
 from recalibrax.app.report.words import category, in_a_series
 from recalibrax.host.display import percent
 from recalibrax.host.errors import plural
-from recalibrax.host.inference import FEW_CLUSTERS
 from recalibrax.version import __version__
 
 _FORMS = {
@@ -82,7 +81,7 @@ def _uncertainty(analysis: Analysis) -> Iterator[str]:
         (f"Standard errors and {percent(analysis.config.level)} intervals came from the infinitesimal jackknife", True),
         (f" over {clusters:,} clusters", clusters),
         (", including the estimation of the censoring weights", refitted),
-        ("; with so few clusters, intervals used leave-one-out errors and Student's t", 0 < clusters < FEW_CLUSTERS),
+        ("; with so few clusters, intervals used leave-one-out errors and Student's t", outcome.few_clusters),
     )
     if analysis.bootstraps or analysis.fit_bootstrap:
         yield _sentence(
@@ -92,7 +91,7 @@ def _uncertainty(analysis: Analysis) -> Iterator[str]:
             (" of whole clusters", clusters),
             (f" within {' and '.join(as_list(plan.strata))}", plan.strata),
             (", refitting the censoring model in each", refitted),
-            (", widened for the small number of clusters", 0 < clusters < FEW_CLUSTERS),
+            (", widened for the small number of clusters", outcome.few_clusters),
         )
 
 

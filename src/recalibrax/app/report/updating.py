@@ -35,7 +35,7 @@ _MOST_SITES = 60
 _RULES = {
     "none": "unadjusted",
     "curvature": "matched to the jackknife covariance",
-    "effective_size": "scaled to the effective sample size",
+    "effective_size": "scaled by the variance of its score",
 }
 
 

@@ -9,12 +9,12 @@ from recalibrax import plots
 from recalibrax.app.analysis import Analysis
 from recalibrax.app.report.blocks import Beside, Block, Grid, Section
 from recalibrax.app.report.pictures import Picture
-from recalibrax.app.report.words import MEASURES, category, risk_of, share, with_interval
+from recalibrax.app.report.words import MEASURES, category, risk_of, with_interval
 from recalibrax.app.sample import Sample
 from recalibrax.host.assessment.result import Assessment
 from recalibrax.host.columns import Label
 from recalibrax.host.compare import Comparison
-from recalibrax.host.display import number, p_value, percent, span
+from recalibrax.host.display import number, p_value, percent, share, span
 
 _COMPARED = ("observed_expected", "slope", "auc")
 _MOST_PANELS = 12

@@ -2,8 +2,9 @@
 
 from recalibrax.app.analysis import POSTERIOR, UPDATE, Analysis
 from recalibrax.app.report.blocks import Items, Section
-from recalibrax.app.report.words import candidate, in_a_series, risk_of, scored_as, share
+from recalibrax.app.report.words import candidate, in_a_series, risk_of, scored_as
 from recalibrax.host.cross_validate import NO_UPDATE, CrossValidation
+from recalibrax.host.display import share
 from recalibrax.host.errors import plural
 from recalibrax.host.inference import Estimate
 

@@ -49,11 +49,6 @@ def scored_as(form: str, destinations: int) -> str:
     return "full" if destinations == 1 and form != "intercept" else form
 
 
-def share(risk: float) -> str:
-    """A rare outcome keeps two digits."""
-    return f"{100 * risk:.2g}%" if 0 < risk < 0.01 else f"{risk:.1%}"
-
-
 def with_interval(estimate: Estimate) -> str:
     return f"{number(estimate.value)} ({span(estimate.lower, estimate.upper)})".replace("n/a (n/a)", "n/a")
 

@@ -32,22 +32,23 @@ class Learned(NamedTuple):
 
     components: Array  # (C, P, P)
     medians: Array  # (C,); of the scales
+    shapes: Array  # (C,); of their distributions
 
     @property
     def size(self) -> int:
         return len(self.medians)
 
+    def scales(self, latent: Array) -> Array:
+        """From standard normals, by the Birnbaum-Saunders distribution.
+
+        With shape 2, a scale's logarithm is nearly uniform from 1/18 to 18 times its median, so the data choose the
+        order of magnitude. The tail is exponential, so the posterior has moments even where the likelihood is flat.
+        """
+        stretched = latent * self.shapes / 2
+        return self.medians * (stretched + (stretched**2 + 1) ** 0.5) ** 2
+
     def root(self, latent: Array) -> Array:
-        return jnp.linalg.cholesky(jnp.tensordot((self.medians * relative_scale(latent)) ** 2, self.components, 1))
-
-
-def relative_scale(latent: Array) -> Array:
-    """A scale over its median, from a standard normal: the Birnbaum-Saunders distribution with shape 2.
-
-    Its logarithm is nearly uniform from 1/18 to 18, so the data choose the order of magnitude. Its tail is
-    exponential, so the posterior has moments even where the likelihood is flat.
-    """
-    return (latent + (latent**2 + 1) ** 0.5) ** 2
+        return jnp.linalg.cholesky(jnp.tensordot(self.scales(latent) ** 2, self.components, 1))
 
 
 class Roots(NamedTuple):
@@ -125,6 +126,12 @@ def _combine(root: Array, linear: Array, precision: Array) -> Normal:
     factor = solve_triangular(lower, root.T, lower=True)
     centre = factor @ linear
     return Normal(centre, factor, centre @ centre / 2 - jnp.log(jnp.diag(lower)).sum())
+
+
+def log_posterior_of_scales(latent: Array, prior: Hierarchy, quadratic: Quadratic) -> tuple[Array, Roots]:
+    """The Laplace evidence times the prior of the `latent` scales, up to a constant; and the roots that they give."""
+    roots = prior.roots(latent)
+    return condition(roots, quadratic).log_evidence - latent @ latent / 2, roots
 
 
 class Mode(NamedTuple):

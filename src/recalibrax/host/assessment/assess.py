@@ -14,6 +14,7 @@ from recalibrax.host.from_columns import as_outcome
 from recalibrax.host.limits import require_memory
 from recalibrax.host.outcome import Outcome
 from recalibrax.host.predictions import Predictions, read_predictions
+from recalibrax.host.reweigh import reweighed
 
 _BYTES_PER_ROW = 400
 
@@ -47,7 +48,7 @@ def assess(
         raise InputError(f"The {link} link is for estimator='pseudo'; the weighted estimator is a logistic model.")
     level, outcome = check_level(level), as_outcome(outcome)
     coded = read_predictions(p, outcome, event=event, categories=categories, structural=structural, floor=floor)
-    assessments = assess_coded(coded, outcome, level, link if estimator == "pseudo" else None)
+    assessments = assess_coded(coded, reweighed(outcome, coded), level, link if estimator == "pseudo" else None)
     return assessments[coded.coding.categories[1]] if coded.coding.single else assessments
 
 
@@ -62,4 +63,4 @@ def assess_coded(predictions: Predictions, outcome: Outcome, level: float, link:
         laid_out = lay_out(single, outcome, link or "logit", masked=bool(predictions.coding.structural))
         measured = measure(laid_out) if link is None else measure_by_pseudo_values(laid_out, link)
         assessments[label] = Assessment(laid_out, measured, level, link)
-    return Assessments(assessments)
+    return Assessments(assessments, alarm_share=2.0 if len(split) == 2 else 1.0)  # of two, one mirrors the other

@@ -20,6 +20,7 @@ from recalibrax.host.bootstrap.result import Bootstrap
 from recalibrax.host.bootstrap.run import Job, Replicates, Request, run_bootstrap
 from recalibrax.host.columns import Column, as_labels
 from recalibrax.host.errors import InputError, check_choice, check_level
+from recalibrax.host.few_events import too_few
 from recalibrax.host.runtime import in_float64, put
 
 _PART_OF = {
@@ -49,6 +50,8 @@ class AssessmentBootstrap(Bootstrap):
     def __init__(self, replicates: Replicates, subject: Subject, names: Sequence[str]) -> None:
         super().__init__(replicates, subject.measured.values, subject.measured.jackknife, subject.level)
         self._curve, self._names, self.event = subject.curve, tuple(names), subject.laid_out.event
+        self._measured = subject.measured
+        self._few_events = too_few(min(subject.laid_out.cohort.counts), len(POSITIONS["line"]))
         self._has_curve = any(_PART_OF[name] in ("curve", "gaps") for name in names)
 
     @cached_property
@@ -81,11 +84,14 @@ class AssessmentBootstrap(Bootstrap):
 
     def _curve_draws(self, level: float) -> np.ndarray | None:
         """The replicates of the curve's coefficients, if enough succeeded."""
-        draws, estimates = self._replicates.values[:, POSITIONS["curve"]], self._estimates[POSITIONS["curve"]]
+        draws = self._replicates.values[:, POSITIONS["curve"]]
         draws = draws[~np.isnan(draws[:, 0])]
         if len(draws) < 2 or intervals.too_many_failed(self.replicates - len(draws), self.replicates, level):
             return None
-        return estimates + (draws - estimates) * max(self._widening(position, level) for position in POSITIONS["curve"])
+        return self._widened(draws, POSITIONS["curve"], level)
+
+    def _wald_ends(self, position: int, level: float) -> tuple[float, float]:
+        return self._measured.estimate(MEASURES[position], level)[2:]
 
     def _ends(self, position: int, level: float, method: str) -> tuple[np.ndarray, np.ndarray]:
         name, nothing = MEASURES[position], np.full(2, np.nan)

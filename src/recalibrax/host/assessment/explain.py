@@ -4,12 +4,12 @@ import numpy as np
 
 from recalibrax.core.status import Status
 from recalibrax.host import diagnostics
-from recalibrax.host.assessment.informative import censoring_notes
 from recalibrax.host.assessment.transition import LaidOut
 from recalibrax.host.assessment.weighted import MEASURES, POSITIONS, Measured, on_boundary
 from recalibrax.host.design import Layout
 from recalibrax.host.display import p_value
 from recalibrax.host.errors import Note
+from recalibrax.host.few_events import too_few, widened_note
 from recalibrax.host.inference import Test
 
 _WHAT = {
@@ -19,7 +19,8 @@ _WHAT = {
 }
 
 
-def assessment_notes(laid_out: LaidOut, measured: Measured, curvature: Test | None, level: float) -> list[Note]:
+def assessment_notes(laid_out: LaidOut, measured: Measured, bend: Test | None) -> list[Note]:
+    """`bend` is the test of a straight line, if the shape was found at fault."""
     outcome, coding = laid_out.outcome, laid_out.predictions.coding
     notes = [*outcome.notes, *laid_out.predictions.notes]
     notes += [_missing(laid_out, name, status) for name, status in measured.failures.items()]
@@ -38,13 +39,15 @@ def assessment_notes(laid_out: LaidOut, measured: Measured, curvature: Test | No
                     "needed.",
                 )
             )
-    if curvature is not None and curvature.p_value < 1 - level:
+    if min(laid_out.cohort.counts) and too_few(min(laid_out.cohort.counts), len(POSITIONS["curve"])):
+        notes.append(widened_note(min(laid_out.cohort.counts)))
+    if bend is not None:
         message = (
-            f"The calibration curve is not a straight line ({p_value(curvature.p_value)}), which the slope hides. "
+            f"The calibration curve is not a straight line ({p_value(bend.p_value)}), which the slope hides. "
             "Look at the curve."
         )
         notes.append(Note("curvature", message))
-    return [*notes, *censoring_notes(laid_out), *measured.jackknife.notes()]
+    return [*notes, *measured.jackknife.notes(outcome)]
 
 
 def _missing(laid_out: LaidOut, name: str, status: Status) -> Note:
@@ -65,5 +68,5 @@ def _missing(laid_out: LaidOut, name: str, status: Status) -> Note:
             name == "curve" and laid_out.spline.problem
         ) or "every subject of known status has the same prediction"
     elif name == "line":
-        remedy = "Firth's fit (rx.recalibrate with firth=True) or the posterior gives one."
+        remedy = "Firth's fit (rx.recalibrate with firth=True) gives one."
     return Note(code, f"{what}, because {reason}. {remedy}")

@@ -8,16 +8,16 @@ from jax import Array
 from recalibrax.core.estimate import hold
 from recalibrax.core.pseudo import LeastSquares, Moves, Regression
 from recalibrax.core.status import Status
-from recalibrax.host.assessment.informative import SIGNIFICANT
 from recalibrax.host.assessment.spline import FREE, IDEAL
 from recalibrax.host.assessment.transition import LaidOut, lay_out
-from recalibrax.host.assessment.weighted import MEASURES, Measured, gather, measure
+from recalibrax.host.assessment.weighted import MEASURES, Measured, gather, measure, uncertainty_of
 from recalibrax.host.censoring import FollowUp, risk_sets
-from recalibrax.host.columns import Factor, Label
+from recalibrax.host.columns import Factor, Label, cross
 from recalibrax.host.display import number
 from recalibrax.host.errors import InputError, Note
 from recalibrax.host.inference import Jackknife, jackknife
 from recalibrax.host.outcome import Outcome, weigh
+from recalibrax.host.reweigh import SIGNIFICANT
 from recalibrax.host.runtime import compiled, in_float64, padded_part, padded_size, put
 
 PSEUDO_MEASURES = MEASURES[:3]
@@ -59,7 +59,7 @@ def measure_by_pseudo_values(
                 jackknife(Regression(moves, state, equation, found.theta, core.report), values, outcome),
             )
     values, derivatives = gather(parts, outcome.n)
-    return Measured({}, failures, values, derivatives, derivatives.uncertainty(outcome))
+    return Measured({}, failures, values, derivatives, uncertainty_of(laid_out, values, derivatives))
 
 
 def pseudo_notes(laid_out: LaidOut, measured: Measured, link: str) -> list[Note]:
@@ -109,8 +109,18 @@ def _stays(outcome: Outcome) -> tuple[FollowUp, int]:
     return subjects.follow_up._replace(state=Factor(np.zeros(n, np.int32), subjects.status.levels), entered=entered), 0
 
 
+def _strata(outcome: Outcome) -> Factor | None:
+    """The censoring strata, and the groups of predicted risk within them."""
+    strata, groups = outcome.subjects.censoring.strata, outcome.risk_groups
+    if groups is None:
+        return strata
+    by_risk = Factor(groups, tuple(range(groups.max() + 1)))
+    return by_risk if strata is None else cross(strata, by_risk)
+
+
 def _moves(outcome: Outcome) -> Moves:
-    (stays, origin), strata = _stays(outcome), outcome.subjects.censoring.strata
+    stays, origin = _stays(outcome)
+    strata = _strata(outcome)
     assert stays.entered is not None
     assert stays.state is not None
     moved, stratum = stays.entered >= 0, np.zeros(outcome.n, np.int32) if strata is None else strata.codes
@@ -118,7 +128,7 @@ def _moves(outcome: Outcome) -> Moves:
     times = np.unique(stays.stop if stays.start is None else np.concatenate([stays.stop, stays.start]))
     stop = 2 * np.searchsorted(times, stays.stop) + ~moved
     start = None if stays.start is None else 2 * np.searchsorted(times, stays.start) + 1
-    sets = risk_sets(stays._replace(start=start, stop=stop, lost=moved), strata, outcome.size)
+    sets = risk_sets(stays._replace(start=start, stop=stop, lost=moved, risk_group=None), strata, outcome.size)
     count = int(stratum.max()) + 1
     # Each stratum opens with an idle move, so that it has a last one.
     stay = np.concatenate([np.zeros(count, np.int32), np.flatnonzero(moved).astype(np.int32)])

@@ -1,7 +1,7 @@
 """The results of `assess`."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -13,6 +13,7 @@ from recalibrax.host.assessment import bins
 from recalibrax.host.assessment.bootstrap import AssessmentBootstrap, Subject, bootstrap_together
 from recalibrax.host.assessment.curve import Curve, read_curve_points
 from recalibrax.host.assessment.explain import assessment_notes
+from recalibrax.host.assessment.faults import fault_test, find_faults
 from recalibrax.host.assessment.pseudo import PSEUDO_MEASURES, pseudo_notes, pseudo_values
 from recalibrax.host.assessment.spline import IDEAL
 from recalibrax.host.assessment.transition import LaidOut
@@ -35,7 +36,7 @@ from recalibrax.host.errors import InputError, Note, listing
 from recalibrax.host.inference import Estimate, Test, chi_squared_test
 from recalibrax.host.outcome import Outcome
 from recalibrax.host.target import Target
-from recalibrax.host.verdict import Evidence, shift_bound
+from recalibrax.host.verdict import Fault, FaultName, conclusion, shift_bound, with_caveat
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -43,13 +44,14 @@ class Assessment(Readable, Mapping[str, Estimate]):
     """How well one transition's risks fit a cohort: a mapping of measure to `Estimate`.
 
     A measure that does not exist for these data is NaN, and `notes` says why. `link` is None for the weighted
-    estimator.
+    estimator. `alarm_share` is this assessment's share of the false alarms that its whole report may raise.
     """
 
     laid_out: LaidOut
     measured: Measured
     level: float
     link: str | None = None
+    alarm_share: float = 1.0
 
     __eq__, __hash__ = object.__eq__, object.__hash__
 
@@ -71,6 +73,26 @@ class Assessment(Readable, Mapping[str, Estimate]):
         return self.laid_out.risks[self.outcome.kept]
 
     @property
+    def weights(self) -> np.ndarray:
+        """The censoring weights that were used: 0 for an unknown status."""
+        return self.outcome.weights
+
+    @property
+    def risk_groups(self) -> np.ndarray | None:
+        """Each subject's group of predicted risk in the default censoring model, or None."""
+        return self.outcome.risk_groups
+
+    @property
+    def faults(self) -> tuple[FaultName, ...]:
+        """Those found among "level", "spread" and "shape", the largest first."""
+        return tuple(fault.name for fault in self.findings)
+
+    @cached_property
+    def findings(self) -> tuple[Fault, ...]:
+        """The `faults`, each with its `name`, its `size` in units of risk and its `sentence`."""
+        return find_faults(self.laid_out, self.measured, self.link, self.level, (1 - self.level) * self.alarm_share)
+
+    @property
     def floor(self) -> float | None:
         return self.laid_out.predictions.coding.floor
 
@@ -81,20 +103,26 @@ class Assessment(Readable, Mapping[str, Estimate]):
 
     @cached_property
     def notes(self) -> tuple[Note, ...]:
-        notes = assessment_notes(self.laid_out, self.measured, self.curvature_test, self.level)
+        notes = assessment_notes(self.laid_out, self.measured, self.curvature_test if "shape" in self.faults else None)
         return (*notes, *([] if self.link is None else pseudo_notes(self.laid_out, self.measured, self.link)))
 
     @cached_property
     def test(self) -> Test | None:
         """The joint test of intercept 0 and slope 1; without a slope, that of calibration-in-the-large."""
         name = "large" if "line" in self.measured.failures else "line"
-        return self._test(name, slice(None), 0.0)
+        if name in self.measured.failures:
+            return None
+        positions = POSITIONS[name]
+        if self.outcome.is_plain and self.link is None:
+            gain = float(self.measured.fits[name].fitted.gain)
+            return chi_squared_test("likelihood-ratio", 2 * max(gain, 0), len(positions))
+        departure = self.measured.values[positions] - IDEAL[: len(positions)]
+        return self.measured.uncertainty.select(positions).wald_test(departure)
 
     @cached_property
     def curvature_test(self) -> Test | None:
         """The test of the smooth curve against the straight line."""
-        line = self.measured.fits.get("line")
-        return self._test("curve", slice(2, None), float(line.fitted.gain) if line else 0.0)
+        return fault_test(self.laid_out, self.measured, self.link, "shape")
 
     @cached_property
     def smooth(self) -> Curve | None:
@@ -164,23 +192,27 @@ class Assessment(Readable, Mapping[str, Estimate]):
         return Subject(self.laid_out, self.measured, self.smooth, self.level)
 
     def verdict(self) -> str:
-        """One plain sentence, which claims no more than the intervals show."""
+        """Every fault that was found, the largest first, in risks; or else how close to ideal the predictions are."""
+        return with_caveat(self.conclusion(), self.outcome.notes)
+
+    def conclusion(self) -> str:
+        """The verdict, without the warning that a wrong censoring model adds."""
         cohort, failure = self.laid_out.cohort, self.measured.failures.get("line")
+        sentences = [fault.sentence for fault in self.findings]
         if min(cohort.counts) == 0:
-            return (
+            nothing = (
                 f"No calibration can be estimated, since {'everyone' if cohort.counts[1] else 'nobody'} of known "
                 f"status had the outcome; the mean predicted risk is {cohort.mean_predicted[1]:.1%}."
             )
+            return " ".join([*sentences, nothing])
         if failure == Status.SEPARATED or "large" in self.measured.failures:
-            return "The predictions separate the outcomes, so these data give no slope and cannot measure calibration."
+            return " ".join([*sentences, "The predictions separate the outcomes, so these data give no slope."])
         positions, bound = POSITIONS["large" if failure else "line"], None
-        if self.link != "cloglog":
+        if self.link != "cloglog" and "shape" not in self.faults:
             layout = Layout("intercept" if failure else "full", self.laid_out.predictions.coding)
             values, uncertainty = self.measured.values[positions], self.measured.uncertainty.select(positions)
             bound = shift_bound(layout, values, uncertainty, self.level, self.laid_out.x[None], self.outcome)
-        slope = None if failure else (self["slope"].lower, self["slope"].upper)
-        bends = self.curvature_test is not None and self.curvature_test.p_value < 1 - self.level
-        return Evidence(self.level, slope, self.test, bound, cohort, bool(failure), bends).verdict()
+        return conclusion(sentences, self.level, bound, level_only=bool(failure)) + self._near_misses()
 
     def rows(self) -> list[dict[str, Any]]:
         return [{"category": self.event, "measure": name, **estimate._asdict()} for name, estimate in self.items()]
@@ -209,19 +241,39 @@ class Assessment(Readable, Mapping[str, Estimate]):
         assert self.smooth is not None
         return self.smooth.gap_intervals(self.measured.values[POSITIONS["gaps"]], self.level)
 
-    def _test(self, name: str, tested: slice, null_gain: float) -> Test | None:
-        if name in self.measured.failures:
-            return None
-        positions = POSITIONS[name][tested]
-        if self.outcome.is_plain and self.link is None:
-            gain = float(self.measured.fits[name].fitted.gain) - null_gain
-            return chi_squared_test("likelihood-ratio", 2 * max(gain, 0), len(positions))
-        ideal = IDEAL[: len(POSITIONS[name])][tested]
-        return self.measured.uncertainty.select(positions).wald_test(self.measured.values[positions] - ideal)
+    def _near_misses(self) -> str:
+        """A reader who sees an interval miss its ideal should learn why that is not called a fault."""
+        ideals = {"level": ("calibration_in_the_large", 0), "spread": ("slope", 1)}
+        missed = [
+            measure.replace("_", "-")
+            for fault, (measure, ideal) in ideals.items()
+            if fault not in self.faults and (self[measure].lower > ideal or self[measure].upper < ideal)
+        ]
+        names = " and of the ".join(missed)
+        return f" The interval of the {names} misses its ideal, but among so many checks chance can do that." * bool(
+            missed
+        )
 
 
 class Assessments(ByLabel[Assessment]):
-    """A mapping of each category to its `Assessment`."""
+    """A mapping of each category to its `Assessment`. Together they raise no more false alarms than one would."""
+
+    def __init__(self, assessments: Mapping[Label, Assessment], alarm_share: float = 1.0) -> None:
+        super().__init__(sharing_alarms(assessments, alarm_share))
+
+    @property
+    def weights(self) -> np.ndarray:
+        """The censoring weights, which every category shares."""
+        return next(iter(self.values())).weights
+
+    @property
+    def faults(self) -> dict[Label, tuple[FaultName, ...]]:
+        """The faults of each category that has any."""
+        return {label: each.faults for label, each in self.items() if each.faults}
+
+    def verdict(self) -> str:
+        """A line for each category."""
+        return "\n".join(f"{label}: {each.verdict()}" for label, each in self.items())
 
     @property
     def notes(self) -> tuple[Note, ...]:
@@ -244,3 +296,7 @@ class Assessments(ByLabel[Assessment]):
         subjects = [assessment.subject() for assessment in self.values()]
         results = bootstrap_together(subjects, measures, Request(replicates, seed, scheme, strata, counts, progress))
         return ByLabel(dict(zip(self, results, strict=True)))
+
+
+def sharing_alarms(assessments: Mapping[Label, Assessment], alarm_share: float) -> dict[Label, Assessment]:
+    return {label: replace(each, alarm_share=alarm_share / len(assessments)) for label, each in assessments.items()}

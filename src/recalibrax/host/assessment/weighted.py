@@ -1,6 +1,6 @@
 """The assessment by censoring weights."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import special
@@ -8,8 +8,10 @@ from scipy import special
 from recalibrax.core.assessment import Gaps, Scores
 from recalibrax.core.measures import GAPS, SCORES
 from recalibrax.core.status import Status
-from recalibrax.host.assessment.spline import FREE
+from recalibrax.host.assessment.floors import floored_fit, score_variances
+from recalibrax.host.assessment.spline import FREE, IDEAL
 from recalibrax.host.assessment.transition import LaidOut, Part
+from recalibrax.host.few_events import too_few
 from recalibrax.host.inference import Estimate, Jackknife, Uncertainty, estimate_with_jackknife
 from recalibrax.host.runtime import HoldsDeviceArrays
 
@@ -70,7 +72,24 @@ def measure(laid_out: LaidOut, wanted: tuple[str, ...] = tuple(POSITIONS)) -> Me
         parts["gaps"] = estimate_with_jackknife(Gaps(laid_out.core, fits["curve"].fitted.theta), outcome)
     values, jackknife = gather(parts, outcome.n)
     failures = {name: status for name, status in attempts.items() if isinstance(status, Status)}
-    return Measured(fits, failures, values, jackknife, jackknife.uncertainty(outcome))
+    return Measured(fits, failures, values, jackknife, uncertainty_of(laid_out, values, jackknife))
+
+
+def uncertainty_of(laid_out: LaidOut, values: np.ndarray, jackknife: Jackknife) -> Uncertainty:
+    """The jackknife's, with the floors that few events need."""
+    uncertainty = jackknife.uncertainty(laid_out.outcome)
+    wide, named = uncertainty.interval_covariance.copy(), dict(zip(MEASURES, values, strict=False))
+    for name in FREE:
+        own = POSITIONS[name]
+        if not np.isnan(values[own]).any():
+            floored = floored_fit(laid_out, name, values[own], uncertainty.select(own))
+            wide[np.ix_(own, own)] = floored.interval_covariance
+    needed = named["calibration_in_the_large"], named["brier"], named["auc"]
+    if too_few(min(laid_out.cohort.counts), len(IDEAL)) and not np.isnan(needed).any():
+        for name, floor in score_variances(laid_out, *needed).items():
+            position = MEASURES.index(name)
+            wide[position, position] = np.maximum(wide[position, position], floor)
+    return replace(uncertainty, interval_covariance=wide)
 
 
 def gather(parts: dict[str, tuple[np.ndarray, Jackknife]], n: int) -> tuple[np.ndarray, Jackknife]:

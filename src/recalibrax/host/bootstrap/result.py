@@ -13,10 +13,11 @@ from recalibrax.host.bootstrap import intervals
 from recalibrax.host.bootstrap.run import Replicates
 from recalibrax.host.columns import Label, Rows, Table
 from recalibrax.host.design import NAMES
+from recalibrax.host.diagnostics import has_few_events
 from recalibrax.host.display import Readable, data_frame, note_lines, number, percent, span, text_table
 from recalibrax.host.draws import predictive_quantiles
 from recalibrax.host.errors import Note, UnreliableIntervalWarning, check_choice, check_level
-from recalibrax.host.inference import FEW_CLUSTERS, Estimate, Jackknife
+from recalibrax.host.inference import Estimate, Jackknife, cluster_count
 from recalibrax.host.record import FitRecord
 
 _FEWEST_IN_A_TAIL = 5
@@ -24,6 +25,8 @@ _FEWEST_IN_A_TAIL = 5
 
 class Bootstrap(Readable):
     """Replicates of a vector of estimates. Subclasses give the estimates their names and shapes."""
+
+    _few_events: bool
 
     def __init__(self, replicates: Replicates, estimates: np.ndarray, jackknife: Jackknife, level: float) -> None:
         self._replicates, self._estimates, self._jackknife = replicates, estimates, jackknife
@@ -60,7 +63,7 @@ class Bootstrap(Readable):
             )
             message = f"{failed:,} of {self.replicates:,} replicates failed to give an estimate: {reasons}."
             if intervals.too_many_failed(failed, self.replicates, self.level):
-                advice = "Use a simpler form, Firth's fit or the posterior."
+                advice = "Use the Wald intervals, a simpler form or Firth's fit."
                 notes.append(
                     Note(
                         "too_many_failed",
@@ -78,13 +81,20 @@ class Bootstrap(Readable):
                 "Use 2,000 or more."
             )
             notes.append(Note("few_replicates", message))
-        clusters = self._replicates.outcome.clusters
-        if clusters is not None and len(clusters.levels) < FEW_CLUSTERS:
+        outcome = self._replicates.outcome
+        if outcome.few_clusters is not None:
             message = (
-                f"Resampling only {len(clusters.levels)} clusters understates the uncertainty, so the intervals "
+                f"Resampling {cluster_count(outcome)} understates the uncertainty, so the intervals "
                 "are widened as the Wald intervals are. Report them, not the spread of the draws."
             )
             notes.append(Note("few_clusters", message))
+        if self._few_events:
+            message = (
+                "Resampling so few events understates the uncertainty, so each interval holds the Wald interval too. "
+                "Report them, not the spread of the draws."
+            )
+            notes.append(Note("widened_intervals", message))
+        notes += outcome.censoring_notes
         return tuple(notes)
 
     def interval(self, name: str, level: float | None = None, method: str = "percentile") -> tuple[Any, Any]:
@@ -155,7 +165,20 @@ class Bootstrap(Readable):
             bca = estimate, intervals.acceleration(influence)
         ends, errors = intervals.interval(draws, level, bca)
         extra = self._widening(position, level) - 1
-        return ends + extra * (ends - estimate), errors * (1 + extra)
+        ends = ends + extra * (ends - estimate)
+        if self._few_events:
+            lower, upper = self._wald_ends(position, level)
+            ends = np.array([np.fmin(ends[0], lower), np.fmax(ends[1], upper)])
+        return ends, errors * (1 + extra)
+
+    def _wald_ends(self, position: int, level: float) -> tuple[float, float]:
+        raise NotImplementedError
+
+    def _widened(self, draws: np.ndarray, positions: np.ndarray, level: float) -> np.ndarray:
+        """Joint draws of some estimates, stretched about them as far as any of their intervals is."""
+        factor = max(self._widening(position, level) for position in positions)
+        estimates = self._estimates[positions]
+        return draws if factor == 1 else estimates + (draws - estimates) * factor
 
     def _widening(self, position: int, level: float) -> float:
         """Resampling few clusters is as overconfident as their plain standard error, and gets the same correction."""
@@ -197,6 +220,7 @@ class FitBootstrap(Bootstrap):
     def __init__(self, replicates: Replicates, record: FitRecord, jackknife: Jackknife) -> None:
         super().__init__(replicates, record.values, jackknife, record.level)
         self._record = record
+        self._few_events = has_few_events(record.layout, record.cohort)
         replicates.values[~self.ok] = np.nan
 
     @cached_property
@@ -218,7 +242,8 @@ class FitBootstrap(Bootstrap):
             self._warn(level, 3)
             ends = np.full((2, *probabilities.shape), np.nan)
         else:
-            matrices = self._record.layout.matrices(self._replicates.values[self.ok])
+            draws = self._widened(self._replicates.values[self.ok], np.arange(len(self._estimates)), level)
+            matrices = self._record.layout.matrices(draws)
             ends, log_ratios = predictive_quantiles(coding, matrices, probabilities, level)
             self._record.cohort.warn_if_outside(log_ratios)
         return coding.write(predictions, ends[0], categories), coding.write(predictions, ends[1], categories)
@@ -231,3 +256,7 @@ class FitBootstrap(Bootstrap):
 
     def _arrange(self, name: str, vector: np.ndarray, *, spread: bool = False) -> Any:
         return self._record.layout.arrange(name, vector, spread=spread)
+
+    def _wald_ends(self, position: int, level: float) -> tuple[float, float]:
+        margin = self._record.uncertainty.margin(level)[position]
+        return self._estimates[position] - margin, self._estimates[position] + margin

@@ -7,12 +7,13 @@ import numpy as np
 from recalibrax.core import resample
 from recalibrax.host.columns import Column, Table, present_levels
 from recalibrax.host.errors import InputError, Note, plural, refuse_rows
-from recalibrax.host.outcome import Outcome
+from recalibrax.host.outcome import UNKNOWN, Outcome
 from recalibrax.host.runtime import padded_size, put
 
 SCHEMES = ("multinomial", "poisson", "bayesian")
 # From this many units on, a multinomial draw starts from Poisson counts. Changing it changes every seed's replicates.
 _POISSON_FROM = 2048
+_SET_BY_OUTCOME = 0.15  # strata that explain this share of a category's variance were made from the outcome
 
 
 class Frame(NamedTuple):
@@ -20,6 +21,7 @@ class Frame(NamedTuple):
 
     of_row: np.ndarray  # (n,); rows of sampling weight 0 count as unit 0, where they weigh nothing
     stratum: np.ndarray  # (units,)
+    follows_outcome: bool = False  # the strata that were asked for do, so their sizes are not held fixed
 
     def centred_totals(self, by_row: np.ndarray) -> np.ndarray:
         """Sums over each unit's rows, less the mean of its stratum."""
@@ -27,6 +29,12 @@ class Frame(NamedTuple):
         return totals - (np.bincount(self.stratum, totals) / np.bincount(self.stratum))[self.stratum]
 
     def notes(self) -> list[Note]:
+        if self.follows_outcome:
+            message = (
+                "The design strata follow the outcome, as in a case-cohort study. Holding their sizes fixed would hide "
+                "the uncertainty in the number of events, so the replicates are drawn across them."
+            )
+            return [Note("strata_follow_outcome", message)]
         alone = int((np.bincount(self.stratum) == 1).sum())
         message = (
             f"{plural(alone, 'unit')} cannot vary, being alone in a design stratum, so intervals are too narrow. "
@@ -57,8 +65,21 @@ def sampling_frame(outcome: Outcome, strata: Table) -> Frame:
         raise InputError(
             "`strata` puts every unit in a stratum of its own, so nothing can be resampled. Give groups, not ids."
         )
+    if _explained(stratum[unit[kept]], outcome.subjects.status.codes[kept]) > _SET_BY_OUTCOME:
+        return Frame(unit, np.zeros_like(stratum), follows_outcome=True)
     order = np.argsort(stratum, kind="stable")
     return Frame(np.argsort(order).astype(np.int32)[unit], stratum[order])
+
+
+def _explained(stratum: np.ndarray, status: np.ndarray) -> float:
+    """The largest share of the variance of being in a category that the strata explain, less what chance gives."""
+    sizes, shares = np.bincount(stratum), [0.0]
+    for code in np.unique(status[status != UNKNOWN]):
+        inside = status == code
+        counts = np.bincount(stratum, inside)
+        within = (counts * (1 - counts / sizes)).sum() / (len(stratum) - len(sizes))
+        shares.append(0 if inside.all() else 1 - within / inside.var(ddof=1))
+    return max(shares)
 
 
 def build_scheme(name: str, seed: int, frame: Frame, rows: int) -> resample.Scheme:

@@ -1,97 +1,141 @@
 """Giving a weighted or clustered likelihood the width that the data support."""
 
-from typing import Literal, NamedTuple
+from collections.abc import Sequence
 
-import jax
 import numpy as np
 
-from recalibrax.core import estimate
-from recalibrax.host.design import Design, Layout, update
-from recalibrax.host.diagnostics import FEW_EVENTS_PER_PARAMETER
+from recalibrax.core.bayes.hierarchy import Roots
+from recalibrax.core.score_variance import expected_score_variance, typical_weights
+from recalibrax.host.design import Design, DesignRows, Layout
 from recalibrax.host.errors import NotEstimableError
-from recalibrax.host.inference import sum_by_cluster
-from recalibrax.host.outcome import Outcome
-from recalibrax.host.posterior.priors import components
+from recalibrax.host.few_events import at_least, square_roots, too_few
+from recalibrax.host.inference import degrees_of_freedom
+from recalibrax.host.outcome import FEW_CLUSTERS, Outcome, effective_count
+from recalibrax.host.posterior.points import Adjustment, Rule, likelihoods
+from recalibrax.host.posterior.whitening import find_mode
 from recalibrax.host.predictions import Predictions
 from recalibrax.host.recalibrate import fit_coded
-from recalibrax.host.runtime import in_float64, put
 
 CLUSTERS_PER_PARAMETER = 10
-
-Rule = Literal["none", "curvature", "effective_size"]
-
-_solve = jax.jit(estimate.solve)
-
-
-class Adjustment(NamedTuple):
-    """One group's likelihood, with its weights times `power`, is read at `shift + stretch @ theta`."""
-
-    rule: Rule
-    power: float
-    shift: np.ndarray
-    stretch: np.ndarray
+_LIGHT_PRIOR = 2.0  # the standard deviation that keeps the point of expansion finite under separation
+_EQUAL_WEIGHTS = 1e-12
+_SINGULAR = 1e-8
 
 
-@in_float64()
-def adjust(coded: Predictions, outcome: Outcome, design: Design, layout: Layout, members: np.ndarray) -> Adjustment:
-    """The adjustment for the subjects that the mask `members` picks."""
-    count, weights = len(layout.ideal), outcome.total_weights[members & outcome.kept]
-    unchanged = Adjustment("none", 1.0, np.zeros(count), np.eye(count))
+def adjust_by_score(design: Design, outcome: Outcome, members: Sequence[np.ndarray]) -> list[Adjustment]:
+    """For each group of rows, match the likelihood's curvature to the variance of its score. No maximum is needed."""
+    plain = [_scale_alone(design, outcome, rows) for rows in members]
+    if all(adjustment.rule == "none" for adjustment in plain):
+        return plain
+    light = _LIGHT_PRIOR * np.eye(len(plain[0].shift))
+    roots = Roots(light, None) if len(members) == 1 else Roots(light, light)  # type: ignore[arg-type]
+    for summed in likelihoods(design, outcome, members, plain):
+        thetas = np.asarray(find_mode(summed.likelihood, roots).theta)
+        if summed.is_exact(thetas):
+            break
+    return [
+        first if first.rule == "none" else _match_score(design, outcome, rows, theta, first.power)
+        for first, rows, theta in zip(plain, members, thetas, strict=True)
+    ]
+
+
+def adjust_by_jackknife(
+    coded: Predictions, design: Design, outcome: Outcome, members: Sequence[np.ndarray], layout: Layout
+) -> list[Adjustment]:
+    """As `adjust_by_score`, but where the data allow it, to a covariance that includes the censoring model."""
+    found = [_match_jackknife(coded, design, outcome, rows, layout) for rows in members]
+    if all(found):
+        return found  # type: ignore[return-value]
+    return [own or other for own, other in zip(found, adjust_by_score(design, outcome, members), strict=True)]
+
+
+def _scale_alone(design: Design, outcome: Outcome, rows: np.ndarray) -> Adjustment:
+    """Weights of 1 where they are equal. Otherwise a first guess, under which no category's subjects count for less."""
+    destinations, _, count = design.model.basis.shape
+    rows = rows[outcome.kept[rows]]
+    weights = outcome.total_weights[rows]
     if not weights.any():
-        return unchanged
-    outcome = outcome if members.all() else outcome.restricted(members, rescale=False)
-    power = weights.sum() / (weights**2).sum()
-    if outcome.clusters is None and np.allclose(weights * power, 1, rtol=0, atol=1e-12):
-        return unchanged._replace(power=power)
-    if _enough_data(coded, outcome, count) and (matched := _match_curvature(coded, outcome, design, layout.form)):
-        return matched
-    if outcome.clusters is not None:
-        power /= _design_effect(coded, outcome, design, layout)
-    return unchanged._replace(rule="effective_size", power=power)
+        return Adjustment("none", 1.0, np.zeros(count), np.eye(count))
+    power = 1 / typical_weights(np.asarray(design.category)[rows], weights, destinations + 1).min()
+    true_likelihood = _clusters(outcome, rows) is None and np.ptp(weights * power) <= _EQUAL_WEIGHTS
+    return Adjustment("none" if true_likelihood else "effective_size", power, np.zeros(count), np.eye(count))
 
 
-def _enough_data(coded: Predictions, outcome: Outcome, count: int) -> bool:
-    """Events are counted in the rarest category, against the parameters of one destination."""
-    events = np.bincount(coded.category[outcome.total_weights > 0], minlength=len(coded.probabilities))
-    clusters = outcome.kept.sum() if outcome.clusters is None else len(outcome.clusters.levels)
-    return bool(
-        events.min() * (len(events) - 1) >= FEW_EVENTS_PER_PARAMETER * count
-        and clusters >= CLUSTERS_PER_PARAMETER * count
-    )
+def _match_score(design: Design, outcome: Outcome, rows: np.ndarray, theta: np.ndarray, power: float) -> Adjustment:
+    rows = rows[outcome.total_weights[rows] > 0]
+    own = design.on_rows(rows, outcome.total_weights)
+    fitted, categories = own.fitted(theta), len(own.basis) + 1
+
+    def expected(counts_for: np.ndarray) -> np.ndarray:
+        return expected_score_variance(own.features, own.basis, fitted, own.weights, counts_for)
+
+    # In a direction that the data leave flat, the light prior decides, and the first guess stands.
+    prior = np.eye(len(theta)) / _LIGHT_PRIOR**2 / power
+    scores = _scores(own, fitted)
+    variance = scores @ scores.T + prior / power
+    if too_few(np.bincount(own.category, minlength=categories).min(), len(theta) / len(own.basis)):
+        variance = at_least(variance, expected(typical_weights(own.category, own.weights, categories)))
+    if (clusters := _clusters(outcome, rows)) is not None:
+        totals = np.array([np.bincount(clusters, row) for row in scores])
+        count = effective_count(np.bincount(clusters, own.weights))
+        widening = count / degrees_of_freedom(count) * _t_variance(count) if count < FEW_CLUSTERS else 1
+        variance = at_least(variance, widening * totals @ totals.T)
+    return _matched("effective_size", theta, expected(np.ones(categories)) + prior, variance)
 
 
-def _match_curvature(coded: Predictions, outcome: Outcome, design: Design, form: str) -> Adjustment | None:
-    """Stretch by (V H)^(-1/2), the one choice that gives the same answer in every linear parametrisation."""
+def _scores(rows: DesignRows, fitted: np.ndarray) -> np.ndarray:
+    """Each row's weighted score (P, rows), centred."""
+    residuals = np.eye(len(fitted))[1:, rows.category] - fitted[1:]
+    scores = np.tensordot(rows.basis, residuals[:, None] * rows.features, ((0, 1), (0, 1)))
+    return (scores - np.average(scores, 1, rows.weights)[:, None]) * rows.weights
+
+
+def _match_jackknife(
+    coded: Predictions, design: Design, outcome: Outcome, rows: np.ndarray, layout: Layout
+) -> Adjustment | None:
+    count, known = len(layout.ideal), rows[outcome.total_weights[rows] > 0]
+    events = np.bincount(coded.category[known], minlength=len(coded.probabilities))
+    if too_few(events.min(), count / len(layout.basis)) or _scale_alone(design, outcome, rows).rule == "none":
+        return None
+    if len(rows) < outcome.n:
+        outcome = outcome.restricted(np.bincount(rows, minlength=outcome.n) > 0, rescale=False)
+    clusters = outcome.few_clusters or np.inf
+    if outcome.clusters is not None and min(clusters, len(outcome.clusters.levels)) < CLUSTERS_PER_PARAMETER * count:
+        return None
     try:
-        record = fit_coded(coded, outcome, form).record
+        record = fit_coded(coded, outcome, layout.form).record
     except NotEstimableError:
         return None
-    covariance, df = record.uncertainty.interval_covariance, record.uncertainty.degrees_of_freedom
-    if not np.isfinite(covariance).all():
+    covariance = record.uncertainty.interval_covariance * (_t_variance(clusters) if outcome.few_clusters else 1)
+    if not np.isfinite(covariance).all() or np.linalg.eigvalsh(covariance)[0] < _SINGULAR**2 * np.trace(covariance):
         return None
     report = np.asarray(design.report.matrix)
-    root = np.linalg.cholesky(-report.T @ record.hessian @ report).T
-    whiten = root @ np.linalg.inv(report)
-    ratios, axes = np.linalg.eigh(whiten @ covariance @ whiten.T * (1 if df is None else df / (df - 2)))
-    if ratios[0] < 1e-8 * ratios[-1]:
+    lever = report.T @ record.hessian
+    theta = np.linalg.solve(report, record.values - layout.ideal)
+    return _matched("curvature", theta, -lever @ report, lever @ covariance @ lever.T)
+
+
+def _matched(rule: Rule, theta: np.ndarray, information: np.ndarray, variance: np.ndarray) -> Adjustment:
+    """The likelihood around `theta` gets the sandwich's curvature, whatever the linear parametrisation.
+
+    A power does as much of this as it can, since it alone keeps the skew that the number of events implies.
+    """
+    root, whiten = square_roots(information)
+    ratios, axes = np.linalg.eigh(whiten @ variance @ whiten.T)
+    ratios = ratios.clip(_SINGULAR * ratios[-1])
+    power = np.exp(-np.log(ratios).mean())
+    stretch = whiten.T @ (axes / np.sqrt(power * ratios)) @ axes.T @ root.T
+    return Adjustment(rule, power, theta - stretch @ theta, stretch)
+
+
+def _clusters(outcome: Outcome, rows: np.ndarray) -> np.ndarray | None:
+    """The rows' clusters, numbered from 0. A cluster that is the whole group is none."""
+    if outcome.clusters is None or np.ptp(outcome.clusters.codes[rows]) == 0:
         return None
-    stretch = np.linalg.solve(root, axes / np.sqrt(ratios) @ axes.T @ root)
-    theta = np.linalg.solve(report, record.values - record.layout.ideal)
-    return Adjustment("curvature", 1.0, theta - stretch @ theta, stretch)
+    return np.unique(outcome.clusters.codes[rows], return_inverse=True)[1]
 
 
-def _design_effect(coded: Predictions, outcome: Outcome, design: Design, layout: Layout) -> float:
-    """The mean ratio of the score's variance between clusters to that between subjects, at a lightly penalised fit."""
-    ridge = estimate.Ridge(put(np.linalg.inv(sum(components(layout).values()))))
-    theta, _ = _solve(design.model, design.category, outcome.row_weights.known, ridge)
-    matrix = layout.matrices(layout.ideal + np.asarray(design.report.matrix) @ np.asarray(theta))
-    fitted, weights = update(coded.coding, matrix[None], coded.probabilities)[0][0], outcome.total_weights
-    residuals = np.eye(len(fitted))[1:, coded.category] - fitted[1:]
-    products = residuals[:, None] * np.asarray(design.model.features)[:, : outcome.n]
-    scores = np.tensordot(layout.basis, products, ((0, 1), (0, 1)))
-    scores = (scores - np.average(scores, 1, weights)[:, None]) * weights
-    variances, axes = np.linalg.eigh(scores @ scores.T)
-    spanned = variances > 1e-12 * max(variances[-1], 1)
-    between = ((axes[:, spanned].T @ sum_by_cluster(scores, outcome)) ** 2).sum(1)
-    clusters = len(outcome.clusters.levels)  # type: ignore[union-attr]
-    return max(1.0, (between / variances[spanned]).sum() / max(spanned.sum(), 1) * clusters / (clusters - 1))
+def _t_variance(clusters: float) -> float:
+    """That of Student's t, but at most 2: with fewer clusters it grows much faster than the 95% interval does."""
+    freedom = max(degrees_of_freedom(clusters), 4)
+    return freedom / (freedom - 2)

@@ -1,6 +1,6 @@
 """Predictive checks, and sensitivity to the prior."""
 
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -177,7 +177,7 @@ def _mean_when_scaled(record: PosteriorRecord, data: PosteriorData, factor: floa
 
     if isinstance(data.prior, NumPyro):
         return np.full(len(record.layout.ideal), np.nan)
-    prior = type(data.prior)(*np.clip(np.multiply(astuple(data.prior), factor), 2e-10, 9e4))
+    prior = data.prior.scaled(factor)
     refit = sample_coded(
         data.coded, data.outcome, data.groups, form=record.form, prior=prior, method="laplace", seed=0, draws=512
     )

@@ -1,38 +1,35 @@
 """Fitting a recalibration model with a prior."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from recalibrax.core.bayes.density import Density
-from recalibrax.core.bayes.hierarchy import Hierarchy
 from recalibrax.core.forms import FORMS
-from recalibrax.host.censoring import KnownWeights, read_censoring
 from recalibrax.host.cohort import Cohort, describe_cohort
 from recalibrax.host.columns import Column, Factor, Label, Table
 from recalibrax.host.design import Layout, build_design
-from recalibrax.host.diagnostics import _slope_notes as slope_notes
-from recalibrax.host.errors import InputError, Note, check_choice, check_count, check_level, listing
+from recalibrax.host.diagnostics import shrinkage_notes
+from recalibrax.host.errors import InputError, Note, check_choice, check_count, check_level
+from recalibrax.host.folds import predict_held_out
 from recalibrax.host.from_columns import as_outcome
 from recalibrax.host.limits import MAX_SEED, require_memory
-from recalibrax.host.outcome import Outcome, weigh
+from recalibrax.host.outcome import Outcome
 from recalibrax.host.posterior import scales, whitening
-from recalibrax.host.posterior.adjustment import adjust
+from recalibrax.host.posterior.adjustment import adjust_by_jackknife
 from recalibrax.host.posterior.data import PosteriorData
 from recalibrax.host.posterior.points import likelihoods
-from recalibrax.host.posterior.predict import mean_probabilities
-from recalibrax.host.posterior.priors import Adaptive, NumPyro, Prior, as_prior
+from recalibrax.host.posterior.priors import NumPyro, Prior, as_prior, hierarchy_of
 from recalibrax.host.posterior.record import GroupDraws, PosteriorRecord, Pull
 from recalibrax.host.posterior.result import Posterior
 from recalibrax.host.posterior.sampling import METHODS, draw
 from recalibrax.host.predictions import Predictions, read_predictions
 from recalibrax.host.recalibrate import check_size
 from recalibrax.host.runtime import in_float64
+from recalibrax.host.sites import members_of, reported_sizes, weigh_for_sites
 
 MAX_PARAMETERS = 240
-MAX_GROUPS = 1000
 _FEW_GROUPS = 5
 
 
@@ -78,44 +75,19 @@ def posterior(
         structural=structural,
         floor=floor,
     )
-    outcome, sites = _within_groups(outcome, groups)
+    outcome, sites = weigh_for_sites(outcome, coded, groups)
     return sample_coded(coded, outcome, sites, form=form, prior=prior, method=method, seed=seed, level=level, **sizes)
 
 
 def fold_predictions(
-    coded: Predictions,
-    outcome: Outcome,
-    training: np.ndarray,
-    *,
-    form: str = "full",
-    prior: Any = None,
-    groups: Factor | Column = None,
-    seed: int = 0,
+    coded: Predictions, outcome: Outcome, sites: Factor | None, fold: np.ndarray, form: str, prior: Prior, seed: int
 ) -> np.ndarray:
-    """Each subject's posterior mean probabilities (K + 1, n), from the fold of `training` (folds, n) in which it is 0.
+    """Each subject's posterior mean probabilities (K + 1, n), from the fit without its fold."""
 
-    The censoring weights are those of the whole cohort. A group with no training rows is predicted as a new one.
-    """
-    outcome, sites = _within_groups(outcome, groups)
-    held_fixed = read_censoring(KnownWeights(outcome.weights), outcome.new_rows(), by_state=False)
-    updated = coded.probabilities.copy()
-    for case in training:
-        held_out, sampling = case == 0, outcome.subjects.sampling * case
-        if not held_out.any() or not (sampling * outcome.weights).any():
-            continue
-        cluster = outcome.subjects.cluster
-        if cluster is not None and np.ptp(cluster.codes[sampling > 0]) == 0:
-            cluster = None
-        sampling = sampling / sampling[sampling > 0].mean()
-        fold = weigh(
-            replace(outcome.subjects, sampling=sampling, cluster=cluster, censoring=held_fixed, follow_up=None)
-        )
-        record = sample_coded(
-            coded, fold, sites, form=form, prior=as_prior(prior), method="laplace", draws=256, seed=seed
-        ).record
-        codes = None if sites is None else sites.codes[held_out]
-        updated[:, held_out] = mean_probabilities(record, coded.probabilities[:, held_out], codes)[0]
-    return updated
+    def fit(training: Outcome) -> Posterior:
+        return sample_coded(coded, training, sites, form=form, prior=prior, method="laplace", draws=256, seed=seed)
+
+    return predict_held_out(coded, outcome, sites, fold, lambda training: fit(training).apply)
 
 
 @in_float64()
@@ -137,19 +109,9 @@ def sample_coded(
     _check_request(layout, outcome, groups, prior, chains * draws)
     design = build_design(coded, outcome, form)
     report = np.asarray(design.report.matrix)
-    members = (
-        [np.ones(outcome.n, bool)] if groups is None else [groups.codes == code for code in range(len(groups.levels))]
-    )
-    adjustments = [adjust(coded, outcome, design, layout, mask) for mask in members]
-    hierarchy = None
-    if not isinstance(prior, NumPyro):
-        between = (
-            None
-            if groups is None
-            else (prior if isinstance(prior, Adaptive) else Adaptive()).covariance(layout, report)
-        )
-        hierarchy = Hierarchy(prior.covariance(layout, report), between)
-
+    members = members_of(groups, outcome.n)
+    adjustments = adjust_by_jackknife(coded, design, outcome, members, layout)
+    hierarchy = None if isinstance(prior, NumPyro) else hierarchy_of(prior, layout, report, sites=groups is not None)
     for summed in likelihoods(design, outcome, members, adjustments):
         maximum, information = whitening.unpenalised(summed.likelihood)
         if not summed.is_exact(maximum):
@@ -170,11 +132,13 @@ def sample_coded(
     def reported(theta: np.ndarray) -> np.ndarray:
         return layout.ideal + theta @ report.T
 
-    by_group = None
+    by_group, small_sites = None, list[Note]()
     if groups is not None and hierarchy is not None:
         new, spread = scales.new_group(hierarchy, found.latent, report, rng)
-        sizes = tuple(np.bincount(groups.codes[outcome.kept], minlength=len(members)).tolist())
-        by_group = GroupDraws(groups.levels, sizes, reported(found.theta), reported(found.overall + new), spread)
+        sizes, small_sites = reported_sizes(outcome, groups)
+        at_new_site = reported(found.overall + new)
+        own = np.where(sizes[:, None] > 0, reported(found.theta), at_new_site[:, :, None])
+        by_group = GroupDraws(groups.levels, tuple(sizes.tolist()), own, at_new_site, spread)
     exists = whitening.has_maximum(information)
     pull = Pull(
         whitening.effective_parameters(
@@ -194,7 +158,13 @@ def sample_coded(
         pull=pull,
         diagnostics=diagnostics,
         cohort=cohort,
-        notes=(*outcome.notes, *coded.notes, *_notes(layout, cohort, values, exists, groups), *diagnostics.notes()),
+        notes=(
+            *outcome.notes,
+            *coded.notes,
+            *small_sites,
+            *_notes(layout, cohort, values, exists, groups),
+            *diagnostics.notes(),
+        ),
         values=values,
         scales={} if hierarchy is None else scales.named(hierarchy, layout, found.latent),
         groups=by_group,
@@ -202,22 +172,6 @@ def sample_coded(
     log_prior = found.log_prior if hierarchy is None else scales.log_prior(hierarchy, found.latent, found.overall)
     data = PosteriorData(coded, outcome, groups, prior, hierarchy, report, statistics, log_prior, found.log_likelihood)
     return Posterior(record, data)
-
-
-def _within_groups(outcome: Outcome, groups: Factor | Column) -> tuple[Outcome, Factor | None]:
-    """A site whose rows all have sampling weight 0 is left out with them."""
-    if groups is None:
-        return outcome, None
-    codes, levels = groups if isinstance(groups, Factor) else outcome.new_rows().factor("groups", groups)
-    present, renumbered = np.unique(np.where(outcome.kept, codes, codes[outcome.kept][0]), return_inverse=True)
-    if not 2 <= len(present) <= MAX_GROUPS or len(present) == outcome.kept.sum():
-        remedy = "Leave it out." if len(present) == 1 else "It should name each row's site, not its subject."
-        raise InputError(
-            f"`groups` must have from 2 to {MAX_GROUPS:,} different values, and fewer than there are subjects, "
-            f"but has {len(present):,}. {remedy}"
-        )
-    sites = Factor(renumbered.astype(np.int32), tuple(levels[code] for code in present))
-    return outcome.within(sites), sites
 
 
 def _check_request(layout: Layout, outcome: Outcome, groups: Factor | None, prior: Prior, draws: int) -> None:
@@ -232,7 +186,7 @@ def _check_request(layout: Layout, outcome: Outcome, groups: Factor | None, prio
             "A NumPyro prior cannot be combined with `groups`. Use rx.priors.Normal or rx.priors.Adaptive."
         )
     check_size(layout, outcome)
-    needed = 8 * count * (sites + 1) * (8 * draws + 20 * count) + sites * outcome.n
+    needed = 8 * count * (sites + 1) * (8 * draws + 20 * count)
     require_memory(needed, f"Keeping {draws:,} draws of {count * (sites + 1):,} parameters", "Ask for fewer `draws`.")
 
 
@@ -243,13 +197,8 @@ def _share_pulled(maximum: np.ndarray, information: np.ndarray, mean: np.ndarray
 
 
 def _notes(layout: Layout, cohort: Cohort, values: np.ndarray, exists: bool, groups: Factor | None) -> list[Note]:
-    notes = slope_notes(layout, layout.matrices(values.mean((0, 1)))[:, 1:])
-    if unseen := [label for label, count in zip(layout.coding.categories, cohort.counts, strict=True) if not count]:
-        message = (
-            f"The category {listing(unseen)} was never observed, so how small its probability is rests on the prior."
-        )
-        notes.append(Note("never_observed", message))
-    elif not exists and groups is None:
+    notes = shrinkage_notes(layout, cohort, values.mean((0, 1)))
+    if all(cohort.counts) and not exists and groups is None:
         message = (
             "The likelihood has no unique maximum (the outcomes are separated, or the design is rank deficient), so "
             "the prior alone bounds part of the update. See `prior_sensitivity()`."

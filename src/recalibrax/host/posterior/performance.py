@@ -5,12 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from recalibrax.host.columns import Label
-from recalibrax.host.display import Readable, paragraph, percent, text_table
-from recalibrax.host.errors import check_count
+from recalibrax.host.display import Readable, note_lines, paragraph, percent, text_table
+from recalibrax.host.errors import Note, check_count
+from recalibrax.host.folds import assign_folds
 from recalibrax.host.inference import Estimate, Uncertainty
 from recalibrax.host.limits import MAX_SEED
 from recalibrax.host.posterior.data import PosteriorData
 from recalibrax.host.posterior.record import PosteriorRecord
+from recalibrax.host.sites import reported_sizes
+from recalibrax.host.verdict import held_out_effect, with_caveat
 
 SETTINGS = ("no_update", "within_site", "new_site")
 
@@ -26,11 +29,29 @@ class GroupPerformance(Readable):
     change: dict[str, Estimate]  # in log loss from no update, with the sites as the independent units
     folds: int
     level: float
+    notes: tuple[Note, ...]
+
+    @property
+    def recommended(self) -> dict[str, bool]:
+        """For "within_site" and "new_site": whether the update had the lower held-out log loss, and so is advised."""
+        return {setting: bool(change.value < 0) for setting, change in self.change.items()}
+
+    def verdict(self) -> str:
+        """Whether to use the update at the fitted sites, and at a new one."""
+        places = {"within_site": "At the fitted sites", "new_site": "At a new site"}
+        sentences = [
+            f"{place}, {'use the update' if self.recommended[setting] else 'keep the predictions'}: held out, the "
+            f"update {held_out_effect(self.change[setting])}."
+            for setting, place in places.items()
+        ]
+        return with_caveat(" ".join(sentences), self.notes)
 
     def summary(self) -> str:
         by_group = np.transpose([self.log_loss_by_group[name] for name in SETTINGS])
         rows = [
-            [str(label), *(f"{value:.4f}" for value in row)] for label, row in zip(self.groups, by_group, strict=True)
+            [str(label), *(f"{value:.4f}" for value in row)]
+            for label, row in zip(self.groups, by_group, strict=True)
+            if not np.isnan(row).any()
         ]
         for title, scores in (("all", self.log_loss), ("all, Brier score", self.brier)):
             rows.append([title, *(f"{scores[name]:.4f}" for name in SETTINGS)])
@@ -43,7 +64,8 @@ class GroupPerformance(Readable):
             f"out of the fit in turn. The {percent(self.level)} intervals are approximate."
         )
         table = text_table(["group", "no update", "within a site", "at a new site"], rows)
-        return "\n".join(["Held-out log loss (lower is better)", table, *changes, paragraph(method)])
+        closing = [paragraph(method), paragraph(self.verdict()), *note_lines(self.notes)]
+        return "\n".join(["Held-out log loss (lower is better)", table, *changes, *closing])
 
 
 def group_performance(record: PosteriorRecord, data: PosteriorData, folds: int, seed: int) -> GroupPerformance:
@@ -53,13 +75,8 @@ def group_performance(record: PosteriorRecord, data: PosteriorData, folds: int, 
     folds, seed = check_count("folds", folds, 2, 100), check_count("seed", seed, 0, MAX_SEED)
     (codes, labels), coded, weights = data.groups, data.coded, data.outcome.total_weights
     count, updated = len(labels), [coded.probabilities]
-    for fold in (_folds_within(data, folds, seed), codes):
-        training = (fold != np.unique(fold)[:, None]).astype(np.int8)
-        updated.append(
-            fold_predictions(
-                coded, data.outcome, training, form=record.form, prior=data.prior, groups=data.groups, seed=seed
-            )
-        )
+    for fold in (assign_folds(data.outcome, folds, seed, data.groups), codes):
+        updated.append(fold_predictions(coded, data.outcome, data.groups, fold, record.form, data.prior, seed))
     happened = np.eye(len(coded.probabilities), dtype=bool)[:, coded.category]
     losses = -np.log(np.where(happened, updated, 0).sum(1).clip(1e-300))
     squares = ((updated - happened.astype(float))[:, int(record.coding.single) :] ** 2).sum(1)
@@ -71,25 +88,14 @@ def group_performance(record: PosteriorRecord, data: PosteriorData, folds: int, 
     influence = (sums[1:] - sums[0] - changes[:, None] * masses) / masses.sum()
     covariance = influence @ influence.T * count / (count - 1)
     intervals = np.transpose(Uncertainty(covariance, covariance, count - 1).along(np.eye(2), changes, record.level))
+    reported = reported_sizes(data.outcome, data.groups)[0] > 0
     return GroupPerformance(
         labels,
         dict(zip(SETTINGS, sums.sum(1) / masses.sum(), strict=True)),
         dict(zip(SETTINGS, squares @ weights / masses.sum(), strict=True)),
-        dict(zip(SETTINGS, sums / np.where(masses > 0, masses, np.nan), strict=True)),
+        dict(zip(SETTINGS, sums / np.where(reported & (masses > 0), masses, np.nan), strict=True)),
         {name: Estimate(*row) for name, row in zip(SETTINGS[1:], intervals, strict=True)},
         folds,
         record.level,
+        data.outcome.censoring_notes,
     )
-
-
-def _folds_within(data: PosteriorData, folds: int, seed: int) -> np.ndarray:
-    """Deal subjects, or whole clusters, to the folds site by site. A cluster that is a whole site is split."""
-    assert data.groups is not None
-    codes, unit = data.groups.codes, np.arange(data.outcome.n)
-    if (cluster := data.outcome.subjects.cluster) is not None:
-        pairs = np.unique(np.stack([codes, cluster.codes]), axis=1)
-        several = np.bincount(pairs[0]) > 1
-        unit = np.where(several[codes], cluster.codes, len(cluster.levels) + unit)
-    _, first, unit = np.unique(unit, return_index=True, return_inverse=True)
-    order = np.lexsort((np.random.default_rng(seed).random(len(first)), codes[first]))
-    return (np.argsort(order) % folds)[unit]

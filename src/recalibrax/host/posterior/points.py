@@ -1,7 +1,7 @@
 """The weighted points that the posterior's likelihood sums over: the rows, or for one transition a few nodes."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import jax
 import numpy as np
@@ -11,12 +11,23 @@ from recalibrax.core.bayes.grouped import GroupedLikelihood
 from recalibrax.core.likelihood import Sample
 from recalibrax.host.design import Design
 from recalibrax.host.outcome import Outcome
-from recalibrax.host.posterior.adjustment import Adjustment
 from recalibrax.host.runtime import padded_part, padded_size, round_up
 
 TOLERANCE = 1e-4  # for the error of the whole log-likelihood
 _NODE_BUDGETS = (256, 1024, 4096)
 _GROUP_BLOCK = 64
+
+
+Rule = Literal["none", "curvature", "effective_size"]
+
+
+class Adjustment(NamedTuple):
+    """One group's likelihood, with its weights times `power`, is read at `shift + stretch @ theta`."""
+
+    rule: Rule
+    power: float
+    shift: np.ndarray
+    stretch: np.ndarray
 
 
 class Points(NamedTuple):
@@ -59,26 +70,31 @@ def interpolation_error(reach: np.ndarray) -> np.ndarray:
 def likelihoods(
     design: Design, outcome: Outcome, members: Sequence[np.ndarray], adjustments: Sequence[Adjustment]
 ) -> Iterator[Summed]:
-    """The same likelihood on ever more nodes, and last on the rows. Use the first that `is_exact`."""
+    """The same likelihood on ever more nodes, and last on the rows. Use the first that `is_exact`.
+
+    `members` holds each group's rows.
+    """
     model, category = jax.device_get((design.model, design.category))
     count = len(model.offset)
     possible = np.ones((count, outcome.size), bool) if model.possible is None else model.possible
 
-    def rows_of(mask: np.ndarray, power: float) -> Points:
-        # A row in which only the reference is possible says nothing.
-        rows = np.flatnonzero(mask & (outcome.total_weights > 0) & possible[:, : outcome.n].any(0))
+    informative = (outcome.total_weights > 0) & possible[:, : outcome.n].any(0)  # else only the reference is possible
+
+    def rows_of(members: np.ndarray, power: float) -> Points:
+        rows = members[informative[members]]
         features, weights = model.features[:, rows], power * outcome.total_weights[rows]
         totals = np.array([np.bincount(category[rows], weights * row, count + 1)[1:] for row in features]).T
         return Points(features, possible[:, rows], weights, totals.astype(np.float64))
 
-    by_group = [rows_of(mask, adjustment.power) for mask, adjustment in zip(members, adjustments, strict=True)]
+    by_group = [rows_of(rows, adjustment.power) for rows, adjustment in zip(members, adjustments, strict=True)]
     largest = max(len(points.weights) for points in by_group)
     for budget in (*(budget for budget in _NODE_BUDGETS if count == 1 and budget < largest), None):
         chosen = [_on_nodes(rows, budget) if budget and budget < len(rows.weights) else rows for rows in by_group]
         if len(chosen) > 1:
             size = _GROUP_BLOCK
         else:
-            size = budget or (padded_size(largest) if count == 1 else padded_part(largest, outcome.size))
+            known = int(np.count_nonzero(np.asarray(outcome.weighting.fixed)))  # every fold then has one shape
+            size = budget or (padded_size(largest) if count == 1 else padded_part(known, outcome.size))
         features, allowed, weights, totals, membership = _in_blocks(chosen, size)
         likelihood = GroupedLikelihood(
             model._replace(features=features, possible=None if model.possible is None else allowed),

@@ -5,43 +5,12 @@ from functools import partial
 
 import numpy as np
 
-from recalibrax.host.columns import Column, Label, Rows
 from recalibrax.host.draws import predictive_quantiles
-from recalibrax.host.errors import InputError, check_choice, listing, refuse_rows, suggestion
 from recalibrax.host.posterior.mean import mean_over_draws
 from recalibrax.host.posterior.record import PosteriorRecord
-
-NEW = -1  # the code of a group that the fit has not seen
+from recalibrax.host.sites import NEW
 
 Summariser = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
-
-
-def read_groups(record: PosteriorRecord, groups: Column, rows: Rows, new_group: bool) -> np.ndarray | None:
-    """Each row's position among the fitted groups, or `NEW`. One label stands for every row."""
-    check_choice("new_group", new_group, (False, True))
-    if record.groups is None:
-        if groups is not None or new_group:
-            raise InputError("This posterior was fitted without groups, so leave out `groups` and `new_group`.")
-        return None
-    known = {label: code for code, label in enumerate(record.groups.labels)}
-    if groups is None:
-        if not new_group:
-            raise InputError(
-                f"This posterior has an update for each of the groups {listing(known)}. Give each row's group with "
-                "`groups=`, or pass `new_group=True` for a site that it has not seen."
-            )
-        return np.full(rows.length or 0, NEW)
-    factor = rows.factor(
-        "groups", np.full(rows.length or 0, groups) if isinstance(groups, Label | np.generic) else groups
-    )
-    codes = np.array([known.get(level, NEW) for level in factor.levels])[factor.codes]
-    if not new_group and (unknown := [level for level in factor.levels if level not in known]):
-        refuse_rows(
-            codes == NEW,
-            f"`groups` has {listing(unknown)} in <rows>, but the fitted groups are {listing(known)}."
-            f"{suggestion(unknown[0], known)} Pass `new_group=True` to predict for a site that was not seen.",
-        )
-    return codes
 
 
 def mean_probabilities(

@@ -1,21 +1,30 @@
 """The priors that users choose from, and their covariances over a model's parameters."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, fields
-from typing import Any
+from dataclasses import dataclass, fields, replace
+from typing import Any, Self
 
 import numpy as np
 
-from recalibrax.core.bayes.hierarchy import Fixed, Learned
+from recalibrax.core.bayes.hierarchy import Fixed, Hierarchy, Learned
 from recalibrax.host.design import Layout
 from recalibrax.host.errors import InputError, check_between
+
+_RANGE = 1e-10, 1e5
+_OPEN_SHAPE = 2.0  # leaves the order of magnitude to the data
 
 
 @dataclass(frozen=True)
 class _Scales:
     def __post_init__(self) -> None:
         for field in fields(self):
-            object.__setattr__(self, field.name, check_between(field.name, getattr(self, field.name), 1e-10, 1e5))
+            object.__setattr__(self, field.name, check_between(field.name, getattr(self, field.name), *_RANGE))
+
+    def scaled(self, factor: float) -> Self:
+        """With every scale multiplied by `factor`."""
+        low, high = 2 * _RANGE[0], _RANGE[1] / 2
+        scales = {field.name: getattr(self, field.name) for field in fields(self) if field.name != "shape"}
+        return replace(self, **{name: min(max(factor * scale, low), high) for name, scale in scales.items()})
 
 
 @dataclass(frozen=True)
@@ -53,14 +62,20 @@ class Adaptive(_Scales):
 
     The update sums a shift of each category at the cohort's mean log-ratios, one slope for all, a slope for each
     category, and cross terms. Each part is normal around 0 with its own unknown scale. The arguments are the prior
-    medians of those scales; 95% of a scale's prior lies within a factor of 17 of its median. Every category,
-    the reference included, is treated alike.
+    medians of those scales; 95% of a scale's prior lies within a factor of 17 of its median, or of 6 with shape 1.
+    Every category, the reference included, is treated alike.
+
+    The level and the common slope, which real validations often find far from ideal, get wider medians and a tighter
+    `shape`. `site_intercept` and `site_slope` are the medians of how far sites differ in them.
     """
 
-    intercept: float = 0.15
-    slope: float = 0.1
+    intercept: float = 0.5
+    slope: float = 0.4
     category: float = 0.05
     cross: float = 0.04
+    shape: float = 1.0
+    site_intercept: float = 0.15
+    site_slope: float = 0.1
 
     def __str__(self) -> str:
         medians = "" if self == Adaptive() else f" ({self!r})"
@@ -68,7 +83,12 @@ class Adaptive(_Scales):
 
     def covariance(self, layout: Layout, report: np.ndarray) -> Learned:
         parts = components(layout)
-        return Learned(np.stack(list(parts.values())), np.array([getattr(self, name) for name in parts]))  # type: ignore[arg-type]
+        medians = [getattr(self, name) for name in parts]
+        shapes = [self.shape if name in ("intercept", "slope") else _OPEN_SHAPE for name in parts]
+        return Learned(np.stack(list(parts.values())), np.array(medians), np.array(shapes))  # type: ignore[arg-type]
+
+    def between_sites(self) -> "Adaptive":
+        return replace(self, intercept=self.site_intercept, slope=self.site_slope, shape=_OPEN_SHAPE)
 
 
 @dataclass(frozen=True)
@@ -98,6 +118,11 @@ Prior = Normal | Adaptive | NumPyro
 
 def as_prior(prior: Any) -> Prior:
     return Adaptive() if prior is None else prior if isinstance(prior, Prior) else NumPyro(prior)
+
+
+def hierarchy_of(prior: Normal | Adaptive, layout: Layout, report: np.ndarray, *, sites: bool) -> Hierarchy:
+    between = (prior if isinstance(prior, Adaptive) else Adaptive()).between_sites()
+    return Hierarchy(prior.covariance(layout, report), between.covariance(layout, report) if sites else None)
 
 
 def components(layout: Layout) -> dict[str, np.ndarray]:

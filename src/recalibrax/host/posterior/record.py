@@ -13,8 +13,8 @@ from recalibrax.host.design import Layout
 from recalibrax.host.display import note_lines, number, paragraph, percent, span, text_table
 from recalibrax.host.errors import Note, check_choice, check_level, plural
 from recalibrax.host.inference import Estimate
-from recalibrax.host.posterior.adjustment import Rule
 from recalibrax.host.posterior.convergence import Diagnostics
+from recalibrax.host.posterior.points import Rule
 from recalibrax.host.predictions import Coding
 from recalibrax.host.saved import require_shapes
 
@@ -22,14 +22,14 @@ _MOST_GROUPS_SHOWN = 30
 _RULES = {
     "none": "not adjusted, as it has no weights or clusters",
     "curvature": "rescaled to the curvature of the jackknife covariance",
-    "effective_size": "scaled to the effective sample size, as the data are too few for the jackknife",
+    "effective_size": "scaled by the variance of its score, as the data are too few for the jackknife",
 }
 
 
 @dataclass(frozen=True, eq=False)
 class GroupDraws:
     labels: tuple[Label, ...]
-    sizes: tuple[int, ...]
+    sizes: tuple[int, ...]  # 0 for a site with no figures of its own, whose draws are those of a new one
     values: np.ndarray  # (chains, draws, G, P)
     new: np.ndarray  # (chains, draws, P), for a group not yet seen
     spread: np.ndarray  # (chains, draws, P), each parameter's standard deviation between groups
@@ -134,6 +134,7 @@ class PosteriorRecord:
         rows = [
             [str(label), f"{size:,}", *map(number, row)]
             for label, size, row in zip(groups.labels, groups.sizes, means, strict=False)
+            if size
         ]
         more = [f"  and {len(groups.labels) - len(rows):,} more"] if len(groups.labels) > len(rows) else []
         return ["", text_table(["group", "subjects", *(self.layout.names[index] for index in shown)], rows), *more]

@@ -8,18 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from recalibrax.host import saved
-from recalibrax.host.columns import Column, Label, Rows, Table
+from recalibrax.host.columns import Column, Label, Table
 from recalibrax.host.design import NAMES
+from recalibrax.host.display import data_frame
 from recalibrax.host.errors import InputError, check_between, check_choice, check_level
-from recalibrax.host.from_columns import as_outcome
+from recalibrax.host.evaluate import Evaluation
 from recalibrax.host.inference import Estimate
 from recalibrax.host.outcome import Outcome
 from recalibrax.host.posterior import checks, export
 from recalibrax.host.posterior.convergence import Diagnostics
 from recalibrax.host.posterior.data import PosteriorData
 from recalibrax.host.posterior.performance import GroupPerformance, group_performance
-from recalibrax.host.posterior.predict import credible_bounds, mean_probabilities, read_groups
+from recalibrax.host.posterior.predict import credible_bounds, mean_probabilities
 from recalibrax.host.posterior.record import GroupDraws, PosteriorRecord, estimate
 from recalibrax.host.recorded import Recorded
 
@@ -32,16 +32,15 @@ class Posterior(Recorded):
     `by_group`, `spread` and `new_group` give the rest.
     """
 
+    kind = "posterior"
+    made_by = "rx.posterior"
+
     record: PosteriorRecord
     data: PosteriorData | None = None
 
     @property
-    def intercept(self) -> Any:
-        return self["intercept"].value
-
-    @property
-    def slope(self) -> Any:
-        return self["slope"].value
+    def coefficients(self) -> np.ndarray:
+        return self.record.values.mean((0, 1))
 
     @property
     def draws(self) -> dict[str, np.ndarray]:
@@ -100,9 +99,7 @@ class Posterior(Recorded):
         A posterior with groups needs each row's. With `new_group`, rows of an unknown group, or all rows if `groups`
         is left out, are predicted for a site not yet seen.
         """
-        updated, log_ratios = mean_probabilities(self.record, *self._read(predictions, groups, new_group, categories))
-        self.record.cohort.warn_if_outside(log_ratios)
-        return self.record.coding.write(predictions, updated, categories)
+        return super().predict(predictions, groups=groups, new_group=new_group, categories=categories)
 
     def predict_interval(
         self,
@@ -129,23 +126,10 @@ class Posterior(Recorded):
         new_group: bool = False,
         categories: Sequence[Label] | None = None,
         level: float | None = None,
-    ) -> Any:
+    ) -> Evaluation:
         """Score the posterior mean on independent data, before and after. Censoring is refitted within `groups`."""
-        from recalibrax.host.evaluate import evaluate_update
-
-        outcome = as_outcome(outcome)
-        codes = read_groups(self.record, groups, outcome.new_rows(), new_group)
-        if np.ndim(groups):
-            outcome = outcome.within(outcome.new_rows().factor("groups", groups))
-        return evaluate_update(
-            self.record.coding,
-            self.target,
-            predictions,
-            outcome,
-            lambda probabilities: mean_probabilities(self.record, probabilities, codes)[0],
-            categories=categories,
-            level=self._level(level),
-            fitted_on=self.record.cohort,
+        return super().evaluate(
+            predictions, outcome, groups=groups, new_group=new_group, categories=categories, level=level
         )
 
     def performance(self, folds: int = 5, *, seed: int = 0) -> GroupPerformance:
@@ -181,19 +165,12 @@ class Posterior(Recorded):
 
         return arviz_stats.loo(self.to_arviz(log_likelihood=True), **options)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the draws as versioned JSON with no subject-level data, which `rx.load` reads back."""
-        saved.write(path, "posterior", self.record)
+    def to_frame(self) -> Any:
+        """A tidy pandas frame of the free parameters: measure, value (the mean), se (the sd), lower, upper."""
+        return data_frame({"measure": self.parameters, **estimate(self.record.values, self.level)._asdict()})
 
-    def summary(self) -> str:
-        return self.record.summary()
-
-    def require_data(self, what: str) -> PosteriorData:
-        if self.data is None:
-            raise InputError(
-                f"{what} needs the subjects' data, which a saved model does not hold. Fit it again with rx.posterior."
-            )
-        return self.data
+    def apply(self, probabilities: np.ndarray, sites: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+        return mean_probabilities(self.record, probabilities, sites)
 
     def _groups(self) -> GroupDraws:
         if self.record.groups is None:
@@ -207,9 +184,3 @@ class Posterior(Recorded):
 
     def _estimate(self, name: str, values: np.ndarray, level: float | None) -> Estimate:
         return estimate(self.record.layout.arrange(name, values), self._level(level))
-
-    def _read(
-        self, predictions: Table, groups: Column, new_group: bool, categories: Sequence[Label] | None
-    ) -> tuple[np.ndarray, np.ndarray | None]:
-        rows = Rows()
-        return self.record.coding.read(predictions, rows, categories), read_groups(self.record, groups, rows, new_group)

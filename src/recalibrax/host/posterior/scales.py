@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from recalibrax.core.bayes.hierarchy import Fixed, Hierarchy, Learned, relative_scale
+from recalibrax.core.bayes.hierarchy import Fixed, Hierarchy, Learned
 from recalibrax.host.design import Layout
 from recalibrax.host.posterior.priors import components
 
@@ -43,7 +43,8 @@ def draw_prior(
 
 def log_prior(hierarchy: Hierarchy, latent: np.ndarray, overall: np.ndarray) -> np.ndarray:
     """The top level of the prior, which is what a sensitivity analysis varies: the log scales, and a fixed normal."""
-    total = (np.log1p(latent**2) - latent**2).sum(-1) / 2
+    shapes = np.concatenate([np.zeros(0), *(part.shapes for part in hierarchy if isinstance(part, Learned))])
+    total = (np.log1p((latent * shapes / 2) ** 2) - latent**2).sum(-1) / 2
     if isinstance(hierarchy.overall, Fixed):
         total = total - ((overall @ np.linalg.inv(hierarchy.overall.lower).T) ** 2).sum(-1) / 2
     return total
@@ -54,7 +55,7 @@ def _split(hierarchy: Hierarchy, latent: np.ndarray) -> list[np.ndarray]:
 
 
 def _scales(covariance: Learned, latent: Any) -> np.ndarray:
-    return np.asarray(covariance.medians * relative_scale(latent))
+    return np.asarray(covariance.scales(latent))
 
 
 def _draw(covariance: Fixed | Learned, latent: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -49,7 +49,7 @@ def whiten(likelihood: GroupedLikelihood, prior: Hierarchy, rng: np.random.Gener
     """
     scales = prior.size
     centre, root = np.zeros(scales), np.eye(scales)
-    mode = _mode(likelihood, _roots(prior, centre + 1.5) if scales else prior.roots(centre))  # type: ignore[arg-type]
+    mode = find_mode(likelihood, _roots(prior, centre + 1.5) if scales else prior.roots(centre))  # type: ignore[arg-type]
     coordinates: Any = Whitened(prior, mode.quadratic, centre, root, None if scales else mode.conditional)  # type: ignore[arg-type]
     for _ in range(_ROUNDS if scales else 0):
         proposed, log_proposal = student_t(rng, _BATCH, scales, SCALES_DF)
@@ -59,7 +59,7 @@ def whiten(likelihood: GroupedLikelihood, prior: Hierarchy, rng: np.random.Gener
         centre = np.average(found.latent, 0, weights)
         root = np.linalg.cholesky(np.cov(found.latent.T, aweights=weights).reshape(scales, scales))
         # Above the mean, because the large scales are those under which the likelihood's shape matters.
-        mode = _mode(likelihood, _roots(prior, centre + np.linalg.norm(root, axis=1) / 2), mode)
+        mode = find_mode(likelihood, _roots(prior, centre + np.linalg.norm(root, axis=1) / 2), mode)
         coordinates = Whitened(prior, mode.quadratic, centre, root, None)  # type: ignore[arg-type]
     return jax.device_put(coordinates), np.asarray(mode.theta)
 
@@ -68,7 +68,7 @@ def unpenalised(likelihood: GroupedLikelihood) -> tuple[np.ndarray, np.ndarray]:
     """Each group's maximum (G, P) without a prior, and the information there: singular where no maximum exists."""
     groups, count = likelihood.shift.shape
     unit: Any = np.eye(count)
-    mode = _mode(likelihood, Roots(_FLAT * unit, None) if groups == 1 else Roots(unit, _FLAT * unit))
+    mode = find_mode(likelihood, Roots(_FLAT * unit, None) if groups == 1 else Roots(unit, _FLAT * unit))
     return np.asarray(mode.theta), np.asarray(mode.quadratic.precision)
 
 
@@ -83,7 +83,7 @@ def effective_parameters(information: np.ndarray, theta: np.ndarray) -> float:
     return float(np.clip((departures @ information * departures).sum() / departures.shape[1], 0, mean.size))
 
 
-def _mode(likelihood: GroupedLikelihood, roots: Roots, near: Mode | None = None) -> Mode:
+def find_mode(likelihood: GroupedLikelihood, roots: Roots, near: Mode | None = None) -> Mode:
     zeros = np.zeros(likelihood.shift.shape)
     start = (zeros[0], zeros) if near is None else near[:2]
     return _find_mode(likelihood, *jax.device_get((roots, *start)))

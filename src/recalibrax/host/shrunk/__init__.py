@@ -1,0 +1,1 @@
+"""The update to deploy: shrunken coefficients, found without sampling."""
