@@ -1,9 +1,8 @@
 """The sizes past which a request is refused at once."""
 
-from pathlib import Path
-
 import psutil
 
+from recalibrax.host.cgroups import memory_limit
 from recalibrax.host.errors import InputError
 
 MAX_ROWS = 100_000_000
@@ -13,14 +12,10 @@ MAX_COX_COLUMNS = 200
 MAX_FIRTH_PARAMETERS = 42
 MAX_SEED = 2**63 - 1
 
-_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
-
 
 def host_memory() -> int:
-    """Bytes of memory on this machine, or in this container."""
-    limit = _CONTAINER_LIMIT.read_text().strip() if _CONTAINER_LIMIT.exists() else "max"
-    total = psutil.virtual_memory().total
-    return total if limit == "max" else min(total, int(limit))
+    """Bytes of memory on this machine, or in this container or job."""
+    return int(min(psutil.virtual_memory().total, memory_limit()))
 
 
 def require_memory(needed: float, what: str, remedy: str, available: int | None = None) -> None:

@@ -1,5 +1,6 @@
 """Running core functions from the host: in float64, on arrays padded to a few sizes so that compilations are reused."""
 
+import math
 import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -11,6 +12,9 @@ import jax
 import numpy as np
 from jax import Array
 
+from recalibrax.host.cgroups import cpu_quota
+from recalibrax.host.forks import refuse_forked_worker
+
 _SMALLEST = 256
 _FEW_NUMBERS = 2**15
 
@@ -18,6 +22,7 @@ _FEW_NUMBERS = 2**15
 @contextmanager
 def in_float64() -> Iterator[None]:
     """A decorator or context that holds whatever the caller's JAX settings are, for this thread only."""
+    refuse_forked_worker()
     with (
         jax.enable_x64(True),
         jax.numpy_rank_promotion("allow"),
@@ -50,7 +55,9 @@ def compiled(function: Callable[..., Any], **options: Any) -> Callable[..., Any]
 
 
 def core_count() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """The cores that this process may run on, or fewer if a quota would not keep them busy."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return math.ceil(min(cores, cpu_quota()))
 
 
 def in_threads(function: Callable[[Any], Any], items: Sequence[Any], threads: int | None = None) -> list[Any]:
