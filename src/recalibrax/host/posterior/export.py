@@ -1,6 +1,7 @@
-"""A posterior as an ArviZ DataTree."""
+"""A posterior in the form that ArviZ takes."""
 
 import os
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ from recalibrax.host.columns import Label
 from recalibrax.host.design import NAMES
 from recalibrax.host.draws import summarise_draws
 from recalibrax.host.errors import InputError
+from recalibrax.host.extras import import_extra
 from recalibrax.host.limits import require_memory
 from recalibrax.host.posterior import checks
 from recalibrax.host.posterior.data import PosteriorData
@@ -60,7 +62,7 @@ def to_arviz(
     about = {"inference_library": "recalibrax", "inference_library_version": __version__}
     about |= {"method": record.diagnostics.method, "prior": record.prior, "target": str(record.cohort.target)}
     about["reference"] = str(record.coding.categories[0])
-    return arviz_base.from_dict(
+    datatree = arviz_base.from_dict(
         tree,
         sample_dims=["chain", "draw"],
         coords=coords,
@@ -68,10 +70,24 @@ def to_arviz(
         attrs={"posterior": about},
         check_conventions=False,
     )
+    return _for_installed_arviz(datatree)
 
 
-def write_netcdf(tree: Any, path: str | os.PathLike[str]) -> None:
-    write_atomically({Path(path): bytes(tree.to_netcdf(engine="netcdf4"))})
+def write_netcdf(exported: Any, path: str | os.PathLike[str]) -> None:
+    import arviz_base
+
+    import_extra("netCDF4", "netcdf", "Writing NetCDF")
+    datatree = arviz_base.convert_to_datatree(exported)
+    write_atomically({Path(path): bytes(datatree.to_netcdf(engine="netcdf4"))})
+
+
+def _for_installed_arviz(datatree: Any) -> Any:
+    """ArviZ 1 takes a DataTree. ArviZ 0, the last for Python 3.11, takes only its own InferenceData."""
+    if not any(found.version.startswith("0.") for found in metadata.distributions(name="arviz")):
+        return datatree
+    import arviz
+
+    return arviz.from_datatree(datatree)
 
 
 def _coordinate(labels: tuple[Label, ...]) -> list[Any]:
