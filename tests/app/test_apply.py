@@ -1,6 +1,7 @@
 """`apply`, on a model that was saved from Python."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -66,3 +67,20 @@ def test_a_damaged_or_newer_model_is_refused(refusal, model, new, tmp_path):
     other.write_text(json.dumps(json.loads(model.read_text()) | {"format_version": 99}))
     assert "newer" in refusal(*command)
     assert not (tmp_path / "out.csv").exists()
+
+
+def test_sites_that_are_the_texts_1_and_2(cli, tmp_path):
+    saved = Path(__file__).parents[1] / "posterior" / "posterior_v1.json"
+    contents = json.loads(saved.read_text())
+    sites = contents["model"]["groups"]["labels"]
+    sites[:] = [str(number) for number in range(1, len(sites) + 1)]
+    (model := tmp_path / "m.json").write_text(json.dumps(contents))
+    (new := tmp_path / "new.csv").write_text("site,p\n2,0.2\n1,0.2\n")
+    assert cli("apply", model, new, "--out", tmp_path / "out.csv", "--group", "site", "--risk", "p").status == 0
+    expected = rx.load(model).predict([0.2, 0.2], ["2", "1"])
+    np.testing.assert_allclose(pd.read_csv(tmp_path / "out.csv").iloc[:, -1], expected, rtol=1e-12)
+
+
+def test_new_columns_get_names_that_stata_allows(cli, model, new, tmp_path):
+    assert "'new_death'" in cli("apply", model, new, "--out", tmp_path / "out.dta", "--prefix", "new ").out
+    np.testing.assert_allclose(pd.read_stata(tmp_path / "out.dta")["new_death"][:2], [0.08, 0.2])

@@ -11,7 +11,7 @@ import numpy as np
 from recalibrax.app.files.cells import folded, to_label
 from recalibrax.app.files.read import read_table
 from recalibrax.app.files.table import Table
-from recalibrax.app.files.write import extended, protect_inputs
+from recalibrax.app.files.write import check_output, extended, new_column_name, protect_inputs
 from recalibrax.app.model_file import saved_columns
 from recalibrax.app.vocabulary import IN_A_CONFIGURATION, Vocabulary, risk_arguments
 from recalibrax.host.columns import Label
@@ -26,11 +26,12 @@ _PHRASES = IN_A_CONFIGURATION | {"`new_group=True`": "--new-group", "pass `floor
 
 def execute(arguments: Namespace) -> None:
     protect_inputs([arguments.out], [arguments.file, arguments.model])
+    check_output(arguments.out)
     model: Any = load(arguments.model)
     coding, sites = model.record.coding, getattr(model, "groups", None)
     if bool(sites) != bool(arguments.group):
         raise InputError(
-            f"{arguments.model} has an update for each site. Name the column of sites with --group."
+            f"{arguments.model} is an update with sites. Name the column of sites with --group."
             if sites
             else f"{arguments.model} has one update for everyone, so --group does not apply."
         )
@@ -53,7 +54,10 @@ def execute(arguments: Namespace) -> None:
         updated = _predict(model, used, columns, options)
     added = {}
     for label, values in updated.items():
-        added[name := f"{arguments.prefix}{label}"] = np.full(len(table), np.nan)
+        name = new_column_name(f"{arguments.prefix}{label}", arguments.out)
+        if name in added:
+            raise InputError(f"Two new columns would be named {name!r} in {arguments.out}. Choose another format.")
+        added[name] = np.full(len(table), np.nan)
         added[name][complete] = values
     write_atomically({arguments.out: extended(table, added, arguments.out)})
     blank = f", blank in {plural(int((~complete).sum()), 'row')}" * (not complete.all())
@@ -69,6 +73,9 @@ def _predict(model: Any, table: Table, columns: dict[Label, str], options: dict[
         warnings.simplefilter("always", ExtrapolationWarning)
         updated = model.predict(risks, **options)
     for warning in caught:
+        if not issubclass(warning.category, ExtrapolationWarning):
+            warnings.showwarning(warning.message, warning.category, warning.filename, warning.lineno)
+            continue
         message = re.sub(
             r"row (\d+), counting from 0",
             lambda row: f"{table.noun} {table.cells.index[int(row[1])]}",

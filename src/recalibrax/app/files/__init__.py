@@ -1,1 +1,1 @@
-"""Tables as people save them: CSV, TSV, Parquet, xlsx and Stata. Nothing here imports JAX."""
+"""Tables as people save them, with one module for each family of formats. Nothing here imports JAX."""

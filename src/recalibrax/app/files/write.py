@@ -1,19 +1,19 @@
 """Writing a `Table` again, with more columns and the rest as they were."""
 
-import io
+import gzip
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from recalibrax.app.files.cells import PLAIN_NUMBER, TEXT, as_text
-from recalibrax.app.files.read import format_of
-from recalibrax.app.files.table import Table, TextFormat
-from recalibrax.host.errors import InputError, refuse_rows
+from recalibrax.app.files import delimited_writer, parquet, stata_writer, workbook_writer
+from recalibrax.app.files.conversion import columns_of
+from recalibrax.app.files.source import extension, format_of, is_gzipped, source_of
+from recalibrax.app.files.table import Table
+from recalibrax.host.errors import InputError, listing
 
-_SHEET_ROWS = 1_048_576
+# Each has `append`, which adds to a file of its own format and touches nothing else, and `create` for other tables.
+_WRITERS = {"text": delimited_writer, "xlsx": workbook_writer, "Parquet": parquet, "Stata": stata_writer}
 
 
 def protect_inputs(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
@@ -23,114 +23,55 @@ def protect_inputs(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
             raise InputError(f"{output} is an input, and would be overwritten. Choose another --out.")
 
 
+def check_output(path: Path) -> None:
+    if (kind := format_of(path)) not in _WRITERS:
+        raise InputError(f"{path}: {kind} files can be read but not written. Write CSV, TSV, Parquet, xlsx or Stata.")
+
+
+def new_column_name(wish: str, path: Path) -> str:
+    """The nearest name that the format of `path` allows."""
+    return stata_writer.allowed_name(wish) if format_of(path) == "Stata" else wish
+
+
 def extended(table: Table, added: dict[str, np.ndarray], path: Path) -> bytes:
     """The contents of a file of the format that `path` names. NaN in `added` is left blank."""
+    check_output(path)
     for name in added:
-        if table.matching(name):
+        if table.matching(name) or name in source_of(table).unread:
             raise InputError(f"{table.path} already has a column {name!r}. Choose another --prefix.")
-    kind = format_of(path)
+    writer = _WRITERS[format_of(path)]
     try:
-        if kind == "text":
-            return _text(table, added, path)
-        buffer = io.BytesIO()
-        {"xlsx": _workbook, "Parquet": _parquet, "Stata": _stata}[kind](table, added, buffer)
+        if _same_format(table, path):
+            data = writer.append(table, added)
+        else:
+            _account_for_losses(table, path)
+            data = writer.create(table, columns_of(table, added), path)
     except InputError:
         raise
     except Exception as error:  # each library has its own family of errors for what its format cannot hold
         raise InputError(f"This table cannot be written to {path} ({error}). Choose another format.") from error
-    return buffer.getvalue()
+    return gzip.compress(data, compresslevel=6, mtime=0) if is_gzipped(path) else data
 
 
-def _frame(table: Table, added: dict[str, np.ndarray], cells: pd.DataFrame) -> pd.DataFrame:
-    columns = pd.concat([cells, pd.DataFrame(added, index=cells.index)], axis=1)
-    return columns.set_axis([*table.names, *added], axis=1)
+def _same_format(table: Table, path: Path) -> bool:
+    kind = format_of(path)
+    if kind != format_of(table.path):
+        return False
+    if kind == "text":
+        return delimited_writer.format_for(table, path) == table.text_format
+    return kind != "xlsx" or extension(path) == extension(table.path)  # Excel refuses an .xlsm that is named .xlsx
 
 
-def _text(table: Table, added: dict[str, np.ndarray], path: Path) -> bytes:
-    form = table.text_format or TextFormat()
-    if path.suffix.lower() == ".tsv":
-        form = form._replace(delimiter="\t")
-    elif path.suffix.lower() == ".csv" != table.path.suffix.lower() and form.delimiter == "\t":
-        form = form._replace(delimiter=";" if table.decimal == "," else ",")
-    if not table.text_format:
-        _refuse_formulas(table)
-    frame = _frame(table, added, table.cells)
-    mark = (table.text_format and table.decimal) or "."
-    return frame.to_csv(index=False, sep=form.delimiter, decimal=mark, lineterminator=form.newline).encode(
-        form.encoding
-    )
-
-
-def _refuse_formulas(table: Table) -> None:
-    """CSV cannot mark a cell as text, so text that was safe in its own format could run in a spreadsheet."""
-    problem = "text that a spreadsheet would take for a formula in a CSV file. Write .xlsx, .parquet or .dta instead."
-    for position, name in enumerate(table.names):
-        text = as_text(pd.concat([pd.Series([name]), table.cells[position].astype(TEXT)]))
-        formula = text.str.match(r"[=@]|[+-].*[(|!]").to_numpy(bool)
-        if formula[0]:
-            raise InputError(f"The column name {name!r} is {problem}")
-        with table.naming_lines():
-            refuse_rows(formula[1:], f"Column {name!r}, in <rows>, has {problem}")
-
-
-def _typed(table: Table) -> pd.DataFrame:
-    """Columns of text become numbers only where that loses nothing."""
-
-    def typed(cells: pd.Series) -> pd.Series:
-        if not table.text_format:
-            mixed = table.sheet and cells.dropna().map(lambda cell: isinstance(cell, str)).nunique() > 1
-            return cells.astype(TEXT) if mixed else cells.infer_objects()
-        text = as_text(cells).str.replace(table.decimal or ".", ".", regex=False)
-        if not (text.str.fullmatch(PLAIN_NUMBER) | (text == "")).all():
-            return cells
-        return text.mask(text == "").astype(
-            "int64[pyarrow]" if text.str.fullmatch("-?[0-9]*").all() else "float64[pyarrow]"
+def _account_for_losses(table: Table, path: Path) -> None:
+    """Refuse to lose values, and say what else stays behind."""
+    if unread := source_of(table).unread:
+        raise InputError(
+            f"The columns {listing(unread)} of {table.path} hold lists or bytes, which {path} cannot. Write Parquet."
         )
-
-    return pd.DataFrame({position: typed(cells) for position, cells in table.cells.items()})
-
-
-def _workbook(table: Table, added: dict[str, np.ndarray], buffer: io.BytesIO) -> None:
-    """A workbook keeps its other sheets, its titles and its number formats."""
-    import openpyxl
-
-    if len(table) >= _SHEET_ROWS:
-        raise InputError(f"A sheet holds {_SHEET_ROWS:,} rows, too few for {table.path}. Write CSV or Parquet.")
     if table.sheet:
-        book = openpyxl.load_workbook(table.path, data_only=True)
-        sheet, first, frame = book[table.sheet], len(table.names) + 1, pd.DataFrame(added)
-        lines: Any = [table.header_line, *table.cells.index]
-    else:
-        book = openpyxl.Workbook()
-        sheet, first, frame = book.active, 1, _frame(table, added, _typed(table))
-        lines = range(1, len(table) + 2)
-    for column, (name, values) in enumerate(frame.items(), first):
-        for line, value in zip(lines, [name, *values], strict=True):
-            cell = sheet.cell(line, column, None if pd.isna(value) else value)
-            if isinstance(value, str):
-                cell.data_type = "s"  # or openpyxl makes a formula of text that starts with =
-    book.save(buffer)
-
-
-def _parquet(table: Table, added: dict[str, np.ndarray], buffer: io.BytesIO) -> None:
-    import pyarrow
-    from pyarrow import parquet
-
-    frame = _frame(table, added, _typed(table))
-    parquet.write_table(pyarrow.Table.from_pandas(frame, preserve_index=False).replace_schema_metadata(), buffer)
-
-
-def _stata(table: Table, added: dict[str, np.ndarray], buffer: io.BytesIO) -> None:
-    plain = {
-        position: cells.to_numpy(na_value=np.nan)
-        if cells.dtype.kind in "biufM"
-        else cells.astype(TEXT).fillna("").to_numpy(object)
-        for position, cells in _typed(table).items()
-    }
-    _frame(table, added, pd.DataFrame(plain)).to_stata(
-        buffer,
-        write_index=False,
-        version=118,
-        variable_labels=dict(table.variable_labels),
-        value_labels={table.names[position]: dict(labels) for position, labels in table.value_labels.items()},
-    )
+        workbook_writer.refuse_uncomputed_formulas(table)
+    if table.text_format and table.text_format.encoding == "cp1252" and format_of(path) != "text":
+        table.note("encoding", f"{table.path.name} is not Unicode, and was read as Windows-1252. Check its accents.")
+    if table.value_labels and format_of(path) != "Stata":
+        names = listing(table.names[position] for position in table.value_labels)
+        table.note("labels_left", f"{path.name} has no place for value labels, so {names} hold their codes.")
