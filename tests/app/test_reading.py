@@ -181,6 +181,11 @@ def test_a_stray_comma_in_every_row_is_not_taken_for_row_names(tmp_path):
         read_table(saved(tmp_path, "id,p\n1,0,5\n2,0,25\n"), ["p"])
 
 
+def test_row_names_with_a_blank_last_column_are_ambiguous(tmp_path):
+    with pytest.raises(InputError, match="either R's row names first, or a stray separator last"):
+        read_table(saved(tmp_path, '"p","note"\n"1",0.5,\n"2",0.25,\n'), ["p"])
+
+
 @pytest.mark.parametrize("name", ["a.tsv", "a.txt"])
 def test_tabs_between_cells_that_hold_commas(tmp_path, name):
     (tmp_path / name).write_text("codes, all, in order\tp\n" + "1,2,3,4,5\t0.5\n" * 30)

@@ -43,7 +43,7 @@ def read(path: Path, data: bytes, wanted: set[Label]) -> Table:
     names = list(header.cells)
     if folded(names[0].removeprefix("#")) in wanted - {folded(name) for name in names}:
         names[0] = names[0].removeprefix("#")
-    if _has_row_names(data, form, header, below):
+    if _has_row_names(path, data, form, header, below):
         names.insert(0, "")
         table.note("row_names", f"The header of {path.name} is one name short, so its first column is R's row names.")
     table = replace(table, names=tuple(names), header_line=header.number)
@@ -110,15 +110,23 @@ def _last_comment_is_header(path: Path, data: bytes, form: TextFormat, comments:
     return len(comment) == len(following) and any(map(is_number, texts)) and not wanted & set(map(folded, texts))
 
 
-def _has_row_names(data: bytes, form: TextFormat, header: Row, below: list[Row]) -> bool:
+def _has_row_names(path: Path, data: bytes, form: TextFormat, header: Row, below: list[Row]) -> bool:
     """R begins each row with a name of its own, and gives that column no header."""
     if not below or any(len(row.cells) != len(header.cells) + 1 for row in below):
         return False
-    if len({row.cells[0] for row in below}) < len(below) or not any(row.cells[-1].strip() for row in below):
+    if len({row.cells[0] for row in below}) < len(below):
         return False
-    # A stray comma or semicolon in each row would look the same, so with those it takes R's quotation marks too.
     lines = list(islice(lines_of(data, form.encoding), below[0].number))
-    return form.delimiter in "\t " or lines[header.number - 1][0] == lines[-1][0] == '"'
+    quoted = lines[header.number - 1][0] == lines[-1][0] == '"'
+    if any(row.cells[-1].strip() for row in below):
+        # A stray comma or semicolon in each row would look the same, so with those it takes R's quotation marks too.
+        return quoted or form.delimiter in "\t "
+    if quoted and below[0].cells[0] == "1":
+        raise InputError(
+            f"The rows of {path} have one more field than its header: either R's row names first, or a stray "
+            "separator last. Save it with row.names = FALSE, or add a name to the header."
+        )
+    return False
 
 
 def _by_column(data: bytes, form: TextFormat, first_line: int, width: int) -> pd.DataFrame | None:
