@@ -57,7 +57,7 @@ def test_init_on_a_binary_outcome_with_awkward_names(cli, tmp_path):
 
 def test_init_does_not_invent_a_horizon(cli, refusal, tmp_path):
     cli("init", FOLDER / "gbsg.csv", "--out", tmp_path / "a.toml")
-    assert "`target.horizon` is needed" in refusal("run", tmp_path / "a.toml", "--out", tmp_path)
+    assert "TO DO: with a time, by when" in refusal("run", tmp_path / "a.toml", "--out", tmp_path)
 
 
 def test_a_file_that_is_not_there(refusal, tmp_path):

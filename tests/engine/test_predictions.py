@@ -158,7 +158,7 @@ def test_far_predictions_warn_and_stay_coherent(fit):
         ([0.1, np.nan], [0, 1], {}, "`predictions` is missing in row 1"),
         ([0.1, 0.2, 0.3], [0, 1], {}, "3 rows, but `outcome` has 2"),
         ([0.1, 0.2], ["a", "b"], {}, "event="),
-        ([0.1, 0.2], ["none", "death"], {"event": "Death"}, "Did you mean 'death'"),
+        ([0.1, 0.2], ["none", "death"], {"event": "daeth"}, "Did you mean 'death'"),
         (np.full((2, 2), 0.5), [0, 1], {}, "categories="),
         ({"none": [0.5] * 2, "a": [0.5] * 2}, ["none", "c"], {}, "'c', observed in row 1 .* no prediction column"),
         ([0.1, 0.2], [0, 1], {"form": "diag"}, "Did you mean 'diagonal'"),

@@ -52,7 +52,7 @@ def parser() -> argparse.ArgumentParser:
     root = argparse.ArgumentParser(
         "recalibrax",
         description="Check and update predicted risks against censored and competing outcomes.",
-        epilog="Start with: recalibrax demo --out demo. A FILE may be CSV, TSV, Parquet, xlsx or Stata.",
+        epilog="Start with: recalibrax demo --out demo. A FILE may be CSV, TSV, Parquet, xlsx, Stata, SAS, SPSS or R.",
     )
     root.add_argument("--version", action="version", version=f"recalibrax {__version__}")
     commands = root.add_subparsers(dest="command", required=True, metavar="COMMAND")
@@ -83,8 +83,19 @@ def parser() -> argparse.ArgumentParser:
     assess.add_argument("--event", metavar="LABEL", help="the outcome that the risks are for (default: 1 or TRUE)")
     assess.add_argument("--time", metavar="COLUMN", help="time to the event or the censoring; needs --horizon")
     assess.add_argument(
-        "--censored", nargs="*", metavar="LABEL", help="default: 0, FALSE or censored; with no LABEL, nobody is"
+        "--censored",
+        nargs="*",
+        action="extend",
+        metavar="LABEL",
+        help="default: 0, FALSE or censored; with no LABEL, nobody is",
     )
+    assess.add_argument("--complete", action="store_true", help="state that every outcome is known, with no --time")
+    for option, metavar, purpose in (
+        ("--competing", "LABEL", "outcomes that look missing or censored, such as 99, but compete with the event"),
+        ("--missing", "LABEL", "outcomes that mean a missing value, such as -9"),
+        ("--ignore", "COLUMN", "columns that only look like repeated ids, imputations or entry times"),
+    ):
+        assess.add_argument(option, nargs="+", action="extend", default=[], metavar=metavar, help=purpose)
     assess.add_argument("--cluster", metavar="COLUMN", help="rows that are not independent share a value")
     assess.add_argument("--sampling-weights", metavar="COLUMN")
     assess.add_argument("--floor", type=float, metavar="P", help="keep the risks this far from 0 and 1")

@@ -8,18 +8,21 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import msgspec
+import numpy as np
 from msgspec import Meta, field
 from msgspec import inspect as types
 
-from recalibrax.app.files.cells import MISSING, folded, to_label
-from recalibrax.host.columns import Label
+from recalibrax.app.files.cells import MISSING
 from recalibrax.host.errors import InputError, check_choice, listing, suggestion
+from recalibrax.host.labels import Label, meaning, spelt_as, to_code, unify
 from recalibrax.host.limits import MAX_CATEGORIES, MAX_REPLICATES, MAX_SEED
 
 Labels = Label | list[Label]
 Names = str | list[str]
 Positive = Annotated[float, Meta(gt=0, lt=1e300)]
 Risks = Annotated[dict[str, str], Meta(min_length=1, max_length=MAX_CATEGORIES)]  # label to column
+
+_TO_DO = re.compile(r"""(?:[^#"']|"(?:[^"\\]|\\.)*"|'[^']*')*#.*\bTO DO\b""")  # in a comment, not in a value
 
 
 class Section(msgspec.Struct, forbid_unknown_fields=True):
@@ -34,6 +37,7 @@ class Data(Section):
     id: str | None = None
     cluster: str | None = None
     sampling_weights: str | None = None
+    ignore: Names = []
 
 
 class Target(Section):
@@ -47,7 +51,10 @@ class Target(Section):
 class Outcome(Section):
     column: str
     time: str | None = None
+    complete: bool = False
     censored: Labels | None = None
+    competing: Labels = []
+    missing: Labels = []
 
 
 class History(Section):
@@ -62,7 +69,8 @@ class History(Section):
     initial: Label | None = None
     states: list[Label] | None = None
     absorbing: Labels | None = None
-    censored: Label = "censored"
+    censored: Labels = "censored"
+    competing: Labels = []
 
 
 class Censoring(Section):
@@ -155,8 +163,9 @@ class Config(Section):
 
     def label(self, value: object) -> Label:
         """A label from another key, spelt as [predictions] or the origin spells it."""
-        known = [*map(to_label, as_list(self.target.origin)), *labelled(self.predictions)]
-        return {folded(label): label for label in known}.get(folded(to_label(value)), to_label(value))
+        predicted = list(labelled(self.predictions))
+        origins = [spelt_as(to_code(origin), predicted) for origin in as_list(self.target.origin)]
+        return spelt_as(to_code(value), [*predicted, *origins])
 
     @property
     def sites(self) -> str | None:
@@ -177,15 +186,22 @@ def as_list(value: Any) -> list[Any]:
 
 def labelled(columns: Mapping[str, str]) -> dict[Label, str]:
     """TOML's keys are always text, but a label may be a number."""
-    by_label = {"none" if folded(key) == "none" else to_label(key): column for key, column in columns.items()}
-    if len(set(map(folded, by_label))) < len(columns):
+    by_label = {"none" if meaning(key) == "none" else to_code(key): column for key, column in columns.items()}
+    if len(set(unify(list(columns), np.ones(len(columns))).labels)) < len(columns):
         raise InputError(f"[predictions] gives one label twice: {listing(columns)}.")
     return by_label
 
 
+def to_do_lines(text: str) -> dict[int, str]:
+    """The lines whose comment says TO DO, by number."""
+    return {number: line.strip() for number, line in enumerate(text.split("\n"), 1) if _TO_DO.match(line)}
+
+
 def load_config(path: Path) -> Config:
     try:
-        raw = tomllib.loads(path.read_text("utf-8-sig"))
+        text = path.read_text("utf-8-sig")
+        _refuse_to_do(text)
+        raw = tomllib.loads(text)
         _check_keys(raw, types.type_info(Config), "")
         config = msgspec.convert(raw, Config)
         _check_together(config)
@@ -199,6 +215,15 @@ def load_config(path: Path) -> Config:
         message = re.sub(r"^(.*) - at `\$\.(.*)`$", r"`\2`: \1.", str(error)).replace(" | null", "")
         raise InputError(f"In {path}, {message.replace('`object`', 'a table')}") from None
     return config
+
+
+def _refuse_to_do(text: str) -> None:
+    if left := to_do_lines(text):
+        first, *others = left
+        more = f" There are more in the lines {listing(others)}." if others else ""
+        raise InputError(
+            f"line {first} is still to be settled: {left[first]!r}. Answer it, and delete the TO DO.{more}"
+        )
 
 
 def _check_keys(value: Any, kind: types.Type, path: str) -> None:
@@ -246,6 +271,9 @@ def _check_together(config: Config) -> None:
         f"[outcome] makes `target.kind` {kind!r}. Another kind needs a time, or a [history].": target.kind
         not in (None, kind),
         "`target.horizon` is needed: the time by which the risks are predicted.": timed and target.horizon is None,
+        "`outcome.complete` states that no time is needed, so give it or `outcome.time`.": config.outcome
+        and config.outcome.complete
+        and timed,
         "`target.landmark` needs a [history].": target.landmark and not history,
         "[censoring], [[horizons]] and `outcome.censored` need `outcome.time`.": not timed
         and (censoring != Censoring() or config.horizons or (config.outcome and config.outcome.censored is not None)),

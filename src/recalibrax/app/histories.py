@@ -23,7 +23,8 @@ def read_history(config: Config, path: Path) -> tuple[History, np.ndarray, Table
     }[section.layout]
     table = read_table(path, [section.id, *columns], section.sheet, config.data.na)
     table.require([section.id, *columns])
-    ids, censored = table.labels(section.id, fold=False), config.label(section.censored)
+    ids = table.labels(section.id, fold=False)
+    censored = [config.label(label) for label in as_list(section.censored)]
     absorbing = [config.label(state) for state in as_list(section.absorbing)]
     with table.naming_lines():
         if section.layout == "mstate":
@@ -35,7 +36,7 @@ def read_history(config: Config, path: Path) -> tuple[History, np.ndarray, Table
                 absorbing=absorbing or None,
             )
             return history, ids, table
-        known = [*map(config.label, [*config.predictions, config.target.origin]), *absorbing, censored]
+        known = [*map(config.label, [*config.predictions, config.target.origin]), *absorbing, *censored]
         given = (ids, *map(table.numbers, columns[:-1]), table.labels(section.state, known))
         if section.layout == "states":
             return History(*given, absorbing=absorbing, censored=censored), ids, table

@@ -1,7 +1,5 @@
 """From a configuration and its files to predictions and an outcome, counting everyone who is left out."""
 
-import difflib
-from collections import Counter
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -15,11 +13,13 @@ from recalibrax.app.config import Bootstrap, Config, Subgroups, as_list, labelle
 from recalibrax.app.files.read import read_table
 from recalibrax.app.files.table import Table
 from recalibrax.app.histories import read_history
+from recalibrax.app.outcome_column import checked_labels, declared, declared_missing
+from recalibrax.app.undeclared import check_undeclared
 from recalibrax.host.censoring import ByRisk, Censoring, Cox, KaplanMeier, KnownWeights
-from recalibrax.host.columns import Label
 from recalibrax.host.errors import InputError, Note, plural, refuse_rows
 from recalibrax.host.from_columns import first_transition, observed
 from recalibrax.host.history import History
+from recalibrax.host.labels import Label
 from recalibrax.host.outcome import Outcome
 
 
@@ -68,6 +68,16 @@ class Sample:
     def factors(self, names: object) -> dict[str, np.ndarray] | None:
         return {name: self.table.labels(name) for name in as_list(names)} or None
 
+    def subgroups(self) -> dict[str, np.ndarray]:
+        """Each subgroup column's labels, with None where it is missing: that subject stays in the sample."""
+        found = {}
+        for name in as_list(self.config.subgroups.columns):
+            present = ~self.table.missing(name)
+            found[name] = np.full(len(self.table), None, object)
+            if present.any():
+                found[name][present] = self.table.rows(present).labels(name)
+        return found
+
     def outcome_at(self, horizon: float | None) -> Outcome:
         data, target, section, table = self.config.data, self.config.target, self.config.outcome, self.table
         options: dict[str, Any] = {
@@ -79,15 +89,14 @@ class Sample:
         }
         with table.naming_lines():
             if section is None:
+                assert self.config.history is not None
                 build = getattr(self.history, str(target.kind))
-                ids = table.labels(str(data.id), fold=False)
-                return build(ids, landmark=target.landmark, censoring=self._censoring(), **options)
-            censored = [self.config.label(label) for label in as_list(section.censored)]
-            labels = table.labels(section.column, ["none", *censored, *labelled(self.config.predictions)])
-            _note_similar(table, section.column, labels)
+                ids, competing = table.labels(str(data.id), fold=False), self.config.history.competing
+                return build(ids, landmark=target.landmark, competing=competing, censoring=self._censoring(), **options)
+            labels, options["competing"] = checked_labels(self.config, table), declared(self.config, "competing")
             if section.time is None:
                 return observed(labels, **options)
-            stated = ... if section.censored is None else censored or None
+            stated = ... if section.censored is None else declared(self.config, "censored") or None
             return first_transition(
                 table.numbers(section.time), labels, censored=stated, censoring=self._censoring(), **options
             )
@@ -100,21 +109,26 @@ class Sample:
             return ByRisk(self.factors(section.strata), section.by_state)
         if section.model == "kaplan_meier":
             return KaplanMeier(self.factors(section.strata), section.by_state)
-        covariates = {
-            name: table.numbers(name)
-            if table.holds_numbers(name) and name not in as_list(section.categorical)
-            else table.labels(name).astype(str)
-            for name in as_list(section.covariates)
-        }
+        covariates = {name: self._covariate(name) for name in as_list(section.covariates)}
         return Cox(covariates, self.factors(section.strata), section.by_state)
+
+    def _covariate(self, name: str) -> np.ndarray | pd.Categorical:
+        if name not in as_list(self.config.censoring.categorical):
+            if self.table.holds_dates(name):
+                return self.table.days(name)
+            if self.table.holds_numbers(name):
+                return self.table.numbers(name)
+        return pd.Categorical(self.table.labels(name).astype(str))
 
 
 def read_sample(config: Config, folder: Path) -> Sample:
     """Paths are relative to `folder`."""
     data, needed = config.data, _columns_used(config)
-    table = read_table(folder / Path(data.file).expanduser(), needed, data.sheet, data.na)
-    for name in needed:
+    used = [*needed, *as_list(config.subgroups.columns), *as_list(config.censoring.weights)]
+    table = read_table(folder / Path(data.file).expanduser(), used, data.sheet, data.na)
+    for name in used:
         table.position(name)
+    check_undeclared(config, table, used)
     sample = Sample(config, table, len(table))
     if config.history is not None:
         sample = _at_landmark(sample, folder / Path(config.history.file).expanduser())
@@ -125,6 +139,8 @@ def read_sample(config: Config, folder: Path) -> Sample:
         needed,
         "Fill in the values, remove a row that is not a subject, or leave such rows out with `data.missing = 'drop'`.",
     )
+    if config.outcome is not None:
+        sample = _without_unknown_outcomes(sample, config.outcome.column)
     if data.id:
         repeated = pd.Series(sample.table.labels(data.id, fold=False)).duplicated().to_numpy()
         with sample.table.naming_lines():
@@ -162,7 +178,7 @@ def read_holdout(fitted: Sample, folder: Path) -> Sample | None:
 
 
 def _columns_used(config: Config) -> list[str]:
-    """Those that need a value in every row. Known censoring weights do not: the censored have none."""
+    """Those that need a value in every row, as subgroups and known censoring weights do not."""
     data, outcome, censoring = config.data, config.outcome, config.censoring
     columns = [
         data.id,
@@ -173,7 +189,7 @@ def _columns_used(config: Config) -> list[str]:
         data.sampling_weights,
         config.sites,
     ]
-    for names in (censoring.strata, censoring.covariates, config.bootstrap.strata, config.subgroups.columns):
+    for names in (censoring.strata, censoring.covariates, config.bootstrap.strata):
         columns += as_list(names)
     return list(dict.fromkeys(name for name in columns if name))
 
@@ -195,6 +211,15 @@ def _at_landmark(sample: Sample, path: Path) -> Sample:
     return _without(sample, outside, f"not in {origin} and under follow-up at the landmark")
 
 
+def _without_unknown_outcomes(sample: Sample, column: str) -> Sample:
+    unknown = declared_missing(sample.config, sample.table)
+    if sample.config.data.missing != "drop":
+        with sample.table.naming_lines():
+            remedy = "Fill in the values, or leave such rows out with `data.missing = 'drop'`."
+            refuse_rows(unknown, f"Column {column!r} has a code for a missing value in <rows>. {remedy}")
+    return _without(sample, unknown, f"{column} is coded as missing")
+
+
 def _without(sample: Sample, rows: np.ndarray, reason: str) -> Sample:
     if not rows.any():
         return sample
@@ -206,15 +231,3 @@ def _without(sample: Sample, rows: np.ndarray, reason: str) -> Sample:
     return replace(
         sample, table=sample.table.rows(~rows), exclusions=(*sample.exclusions, Exclusion(reason, int(rows.sum())))
     )
-
-
-def _note_similar(table: Table, column: str, labels: np.ndarray) -> None:
-    """A mistyped outcome would silently count as a competing event."""
-    counts = {label: count for label, count in Counter(labels).most_common(100) if isinstance(label, str)}
-    for label, count in counts.items():
-        common = [other for other in counts if counts[other] >= 10 * count]
-        for close in difflib.get_close_matches(label, common, n=1, cutoff=0.75):
-            message = (
-                f"Column {column!r} has {label!r} in {plural(count, table.noun)}, counted as an outcome of its own."
-            )
-            table.note("similar_labels", f"{message} If it means {close!r}, correct it.")

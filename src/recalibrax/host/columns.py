@@ -1,18 +1,20 @@
 """Users' columns and frames as NumPy arrays that are known to line up, and back again."""
 
 import sys
-from collections.abc import Container, Mapping
-from dataclasses import dataclass
-from decimal import Decimal
+from collections.abc import Container, Iterable, Mapping
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from recalibrax.host.errors import InputError, refuse_rows
+from recalibrax.host.dates import as_days, holds_dates
+from recalibrax.host.errors import InputError, Note, refuse_rows
+from recalibrax.host.labels import Label, as_label, as_labels, is_missing_mark, unify
 from recalibrax.host.limits import MAX_ROWS
+from recalibrax.host.rounding import is_narrow_float
+from recalibrax.host.statuses import Statuses
 
-Label = str | int | float | bool
 Column = Any  # a list, a NumPy or JAX array, or a pandas, polars or Arrow column
 Table = Any  # a column, a matrix, a frame, or a mapping of name to column
 
@@ -29,12 +31,17 @@ class Factor(NamedTuple):
 
 @dataclass
 class Rows:
-    """Reads columns, and refuses one whose length or pandas index differs from those read before."""
+    """Reads columns, and refuses one whose length or pandas index differs from those read before.
+
+    It remembers what it had to assume, and what the outcome's labels stand for, until predictions are matched to them.
+    """
 
     length: int | None = None
     length_from: str = ""
     index: Any = None
     index_from: str = ""
+    notes: tuple[Note, ...] = ()
+    statuses: Statuses = field(default_factory=Statuses)
 
     def array(self, name: str, column: Column) -> np.ndarray:
         values = _to_numpy(name, column)
@@ -62,7 +69,7 @@ class Rows:
             raise InputError(
                 f"`{name}` holds dates or durations. Convert them to numbers, such as days since the origin."
             )
-        if values.dtype.kind not in "biuf":
+        if values.dtype.kind not in "biuf" and not is_narrow_float(values.dtype):
             missing = _is_missing(values)
             wrong = ~missing & np.array([isinstance(value, str | bytes) or not _is_real(value) for value in values])
             example = values[wrong.argmax()]
@@ -78,6 +85,11 @@ class Rows:
         refuse_rows(np.isinf(numbers), f"`{name}` is infinite in <rows>. Give finite values.")
         return numbers
 
+    def quantity(self, name: str, column: Column) -> np.ndarray:
+        """Numbers whose origin and unit do not matter, so that a date or a duration may count as its days."""
+        values = self.array(name, column)
+        return self.numbers(name, as_days(name, values) if holds_dates(values) else values)
+
     def weights(self, name: str, column: Column, *, allow_missing: bool = False) -> np.ndarray:
         weights = self.numbers(name, column, allow_missing=allow_missing)
         refuse_rows(weights < 0, f"`{name}` is negative in <rows>. Weights must be 0 or more.")
@@ -85,7 +97,19 @@ class Rows:
             raise InputError(f"`{name}` is 0 in every row, which leaves nobody. Give some rows a positive weight.")
         return weights
 
-    def factor(self, name: str, column: Column) -> Factor:
+    def factor(self, name: str, column: Column, known: Iterable[Label] = ()) -> Factor:
+        """A column of labels. Spellings of one label become the `known` one, or else the commonest."""
+        spelt, known = self.ids(name, column), list(known)
+        if not known and not any(isinstance(level, str) for level in spelt.levels):
+            return spelt
+        unified = unify(spelt.levels, np.bincount(spelt.codes), known)
+        self.notes = (*self.notes, *unified.notes(f"`{name}`"))
+        position = {label: code for code, label in enumerate(dict.fromkeys(unified.labels))}
+        recode = np.array([position[label] for label in unified.labels], np.int32)
+        return Factor(recode[spelt.codes], tuple(position))
+
+    def ids(self, name: str, column: Column) -> Factor:
+        """A column in which every spelling is a value of its own."""
         values = self.array(name, column)
         refuse_rows(_is_missing(values), _MISSING.format(name=name))
         if values.dtype.kind in "biuf":
@@ -98,8 +122,9 @@ class Rows:
             except TypeError as error:
                 raise InputError(f"`{name}` must hold one label in each row, as text or a number ({error}).") from None
         factor = Factor(codes.astype(np.int32), tuple(map(as_label, levels.tolist())))
-        blank = {level for level in factor.levels if isinstance(level, str) and not level.strip()}
-        refuse_rows(factor.is_in(blank), _MISSING.format(name=name))
+        if marks := [level for level in factor.levels if is_missing_mark(level)]:
+            written = f"<rows>, written {marks[0]!r}"
+            refuse_rows(factor.is_in(set(marks)), _MISSING.format(name=name).replace("<rows>", written))
         return factor
 
     def crossed(self, name: str, table: Table) -> Factor:
@@ -135,24 +160,9 @@ def present_levels(factor: Factor, rows: np.ndarray) -> Factor:
     return Factor(codes, tuple(level for level, here in zip(factor.levels, present, strict=True) if here))
 
 
-def as_label(value: object) -> Label:
-    """A plain Python label that JSON can hold. 1.0 becomes 1."""
-    value = value.item() if isinstance(value, np.generic) else float(value) if isinstance(value, Decimal) else value
-    if isinstance(value, float) and value.is_integer():
-        return int(value)
-    if isinstance(value, bytes):
-        return value.decode()
-    return value if isinstance(value, Label) else str(value)
-
-
-def as_labels(values: Any) -> tuple[Label, ...]:
-    """One label, or any collection of them."""
-    many = hasattr(values, "__iter__") and not isinstance(values, str | bytes)
-    return tuple(map(as_label, values if many else [values]))
-
-
 def named_columns(name: str, table: Table) -> dict[Label, Column] | None:
     """The columns of a mapping or a frame; None for anything else."""
+    _refuse_lazy(name, table)
     if isinstance(table, Mapping) or (_is_pandas(table) and table.ndim == 2):
         pairs = list(table.items())
     elif nw.dependencies.is_into_dataframe(table):
@@ -176,13 +186,12 @@ def titled_columns(name: str, table: Table) -> dict[str, Column]:
 
 
 def is_categorical(column: Column, values: np.ndarray) -> bool:
-    """Text, or a column whose type declares it categorical."""
+    """Text other than dates, or a column whose type declares it categorical."""
     declared = (
         str(getattr(column, "dtype", getattr(column, "type", ""))).lower().startswith(("categor", "enum", "dictionary"))
     )
-    return (
-        declared or values.dtype.kind in "US" or (values.dtype.kind in "OT" and any(isinstance(v, str) for v in values))
-    )
+    text = values.dtype.kind in "US" or (values.dtype.kind in "OT" and any(isinstance(v, str) for v in values))
+    return declared or (text and not holds_dates(values))
 
 
 def declared_order(column: Column, levels: tuple[Label, ...]) -> tuple[Label, ...]:
@@ -219,8 +228,10 @@ def table_like(original: Table, columns: dict[Label, np.ndarray]) -> Table:
 
 
 def _to_numpy(name: str, column: Column) -> np.ndarray:
+    _refuse_lazy(name, column)
+    _refuse_records(name, column)
     if isinstance(column, np.ma.MaskedArray):
-        return np.where(np.ma.getmaskarray(column), None, column.data)  # type: ignore[call-overload]
+        return _unmasked(column)
     if hasattr(getattr(column, "type", None), "index_type"):
         column = column.cast(column.type.value_type)  # NumPy would give a label to the nulls of an Arrow dictionary
     try:
@@ -229,6 +240,28 @@ def _to_numpy(name: str, column: Column) -> np.ndarray:
         raise InputError(f"`{name}` is not a column of single values: {error}") from None
     # NumPy turns a list that mixes text with numbers or NaN into text throughout.
     return np.array(column, object) if isinstance(column, list | tuple) and values.dtype.kind in "US" else values
+
+
+def _unmasked(column: np.ma.MaskedArray) -> np.ndarray:
+    """In its own type where possible, since that tells how it was rounded."""
+    masked = np.ma.getmaskarray(column)
+    return np.where(masked, None, column.data) if masked.any() else column.data  # type: ignore[call-overload, return-value]
+
+
+def _refuse_lazy(name: str, table: Table) -> None:
+    if nw.dependencies.is_polars_lazyframe(table) or nw.dependencies.is_narwhals_lazyframe(table):
+        raise InputError(f"`{name}` is a LazyFrame, which holds no values yet. Call .collect() on it first.")
+
+
+def _refuse_records(name: str, column: Column) -> None:
+    fields = column.dtype.names if isinstance(column, np.ndarray) else None
+    if not fields:
+        return
+    remedy = f"Pass one field, such as y[{fields[0]!r}]."
+    if len(fields) == 2 and column.dtype[0].kind == "b":
+        call = f"rx.first_transition(y[{fields[1]!r}], y[{fields[0]!r}], horizon=...)"
+        remedy = f"For scikit-survival's y, the outcome is {call}."
+    raise InputError(f"`{name}` is a structured array with the fields {fields}, not one column. {remedy}")
 
 
 def _is_pandas(value: object) -> bool:

@@ -8,23 +8,30 @@ from recalibrax.host.censoring import (
     FollowUp,
     read_censoring,
 )
-from recalibrax.host.columns import Column, Factor, Label, Rows, as_label, as_labels
-from recalibrax.host.errors import InputError, check_between, listing, refuse_rows, suggestion
+from recalibrax.host.columns import Column, Factor, Rows
+from recalibrax.host.errors import InputError, check_between, refuse_rows
+from recalibrax.host.labels import Label, as_label, meaning
 from recalibrax.host.limits import MAX_CATEGORIES
 from recalibrax.host.outcome import UNKNOWN, Outcome, Subjects, weigh
+from recalibrax.host.rounding import merge_rounding_ties
+from recalibrax.host.statuses import censoring_labels, is_censoring_indicator, read_statuses
 from recalibrax.host.target import NONE, Target
 
 
 def observed(
     labels: Column,
     *,
+    competing: object = (),
     cluster: Column = None,
     sampling_weights: Column = None,
     origin: Label | None = None,
     horizon: float | None = None,
     time_unit: str | None = None,
 ) -> Outcome:
-    """An outcome that is known for everyone. `origin`, `horizon` and `time_unit` only label the target.
+    """An outcome that is known for everyone, from a column of `labels`.
+
+    `competing` lists labels that look missing or censored, such as 99, but are outcomes in their own right. Rows that
+    share a value of `cluster` are not independent. `origin`, `horizon` and `time_unit` only label the target.
 
     >>> observed(["none", "death", "none"]).counts
     {'death': 1, 'none': 2}
@@ -32,10 +39,16 @@ def observed(
     rows = Rows()
     status = rows.factor("outcome", labels)
     refuse_rows(
-        status.is_in(_text_for_censored(status)),
+        status.is_in([level for level in status.levels if meaning(level) == "censored"]),
         "The outcome is labelled censored in <rows>, but `observed` is for outcomes that are known for everyone. "
         "Use rx.first_transition(time, event, horizon=...).",
     )
+    if is_censoring_indicator(name := getattr(labels, "name", None), status.levels):
+        raise InputError(
+            f"The name {name!r} suggests that some subjects are censored, but `observed` is for outcomes that are "
+            "known for everyone. Use rx.first_transition(time, event, horizon=...), or if nobody is, rename the column."
+        )
+    rows.statuses = read_statuses(status.levels, competing=competing)
     target = make_target("observed", horizon, origin, None, time_unit)
     return weigh(Subjects(target, status, rows, *read_design(rows, sampling_weights, cluster)))
 
@@ -46,6 +59,7 @@ def first_transition(
     *,
     horizon: float,
     censored: object = ...,
+    competing: object = (),
     censoring: Censoring | None = None,
     cluster: Column = None,
     sampling_weights: Column = None,
@@ -58,6 +72,9 @@ def first_transition(
     letter case; None states that nobody is censored. Someone censored before the horizon has weight 0, and the rest
     are weighted by the inverse of their chance of staying uncensored, which `censoring` estimates.
 
+    Every other label is a transition. One that looks missing or censored, such as 99 or "lost to follow-up", is
+    refused once it would compete with the event, unless `competing` lists it.
+
     >>> first_transition([1, 1, 2, 3], [1, 0, 2, 0], horizon=2.5).weights.tolist()
     [1.0, 0.0, 1.5, 1.5]
     """
@@ -66,13 +83,15 @@ def first_transition(
     times, end = rows.numbers("time", time), float(horizon)
     refuse_rows(times < 0, "`time` is negative in <rows>. Count time from the moment of prediction.")
     times = merge_rounding_ties(times, [end], rows.array("time", time).dtype)
-    events = rows.factor("event", event)
+    events = rows.factor("event", event, [NONE])
     if len(events.levels) > MAX_CATEGORIES:
         raise InputError(
             f"`event` has {len(events.levels):,} different values, and the limit is {MAX_CATEGORIES}. Are `time` and "
             "`event` swapped?"
         )
-    dropped_out = events.is_in(_censoring_labels(events, censored))
+    censorings = censoring_labels(events.levels, censored, getattr(event, "name", None))
+    rows.statuses = read_statuses(events.levels, censorings, competing, ends_follow_up=bool(censorings))
+    dropped_out = events.is_in(censorings)
     refuse_rows(
         events.is_in([NONE]) & ~dropped_out & (times < end),
         f"`event` is {NONE!r} before the horizon in <rows>. If follow-up ended there without a transition, list "
@@ -104,18 +123,6 @@ def make_target(
     )
 
 
-def merge_rounding_ties(times: np.ndarray, marks: list[float], dtype: np.dtype) -> np.ndarray:
-    """Tie times that differ only by floating-point rounding, such as 0.1 + 0.2 and 0.3, with each other and with the
-    `marks`.
-    """
-    distinct, codes = np.unique(times, return_inverse=True)
-    apart = np.concatenate([[True], np.diff(distinct) > 1e-13 * np.abs(distinct[1:])])
-    merged = distinct[apart][np.cumsum(apart) - 1]
-    for mark in marks:
-        merged[np.abs(merged - mark) <= (2e-7 if dtype == np.float32 else 2e-13) * abs(mark)] = mark
-    return merged[codes]
-
-
 def read_design(rows: Rows, sampling_weights: Column, cluster: Column) -> tuple[np.ndarray, Factor | None]:
     sampling = np.ones(rows.length or 0)
     if sampling_weights is not None:
@@ -128,37 +135,3 @@ def read_design(rows: Rows, sampling_weights: Column, cluster: Column) -> tuple[
             "`cluster` has a single value, and one cluster says nothing about uncertainty. Leave `cluster` out."
         )
     return sampling, clusters
-
-
-def _text_for_censored(events: Factor) -> list[Label]:
-    return [level for level in events.levels if isinstance(level, str) and level.strip().casefold() == "censored"]
-
-
-def _censoring_labels(events: Factor, censored: object) -> list[Label]:
-    found = f"The labels found are {listing(events.levels)}."
-    if censored is ...:
-        labels = [level for level in events.levels if level == 0] + _text_for_censored(events)
-        if not labels:
-            raise InputError(
-                f"No value of `event` is 0, False or 'censored', so it is unclear who is censored. {found} Give the "
-                "label with `censored=` (R's survival also codes 1 = censored, 2 = dead), or `censored=None` if "
-                "nobody is."
-            )
-        return labels
-    labels = [] if censored is None else list(as_labels(censored))
-    others = [level for level in events.levels if level not in labels]
-    texts = [level for level in others if isinstance(level, str)]
-    missed = [f" {level!r} would count as a transition." for level in _text_for_censored(events) if level in others]
-    missed += [suggestion(label, texts) for label in labels if label not in events.levels]
-    if any(missed):
-        raise InputError(
-            f"`censored={censored!r}` seems to miss a censoring. {found}{max(missed, key=len)} List every label of a "
-            "censoring."
-        )
-    # A numeric cohort with no 0 may just have no censorings; any other miss is more likely a mistake.
-    usual = labels == [0] and not any(isinstance(level, str) for level in events.levels)
-    if labels and not usual and not any(label in events.levels for label in labels):
-        raise InputError(
-            f"`censored={censored!r}` matches no value of `event`. {found} Use `censored=None` if nobody is censored."
-        )
-    return labels

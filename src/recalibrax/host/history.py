@@ -5,12 +5,15 @@ from collections.abc import Sequence
 import numpy as np
 
 from recalibrax.host.censoring import ByRisk, Censoring, FollowUp, read_censoring
-from recalibrax.host.columns import Column, Factor, Label, Rows, as_label, as_labels
+from recalibrax.host.columns import Column, Factor, Rows
 from recalibrax.host.display import Readable, text_table
 from recalibrax.host.errors import InputError, check_between, check_choice, listing, plural, suggestion
-from recalibrax.host.from_columns import make_target, merge_rounding_ties, read_design
-from recalibrax.host.layouts import folded, from_intervals, from_transitions
+from recalibrax.host.from_columns import make_target, read_design
+from recalibrax.host.labels import Label, as_label, as_labels, meaning, spelt_as
+from recalibrax.host.layouts import from_intervals, from_transitions
 from recalibrax.host.outcome import UNKNOWN, Outcome, Subjects, weigh
+from recalibrax.host.rounding import merge_rounding_ties
+from recalibrax.host.statuses import read_statuses
 from recalibrax.host.target import NONE, Target
 
 _CENSORED = -1  # the state code of a row that ends follow-up
@@ -20,7 +23,7 @@ class History(Readable):
     """A row for each state that a subject enters, the initial one included, and a last row if follow-up is `censored`.
 
     Subjects may be interleaved, but each one's rows must be in time order. A censoring may share the time of the
-    last transition, which then comes first.
+    last transition, which then comes first. `absorbing` and `censored` are each a label or several.
 
     >>> states = ["well", "ill", "dead", "well", "censored"]
     >>> history = History([1, 1, 1, 2, 2], [0, 2, 5, 0, 9], states, absorbing="dead")
@@ -31,21 +34,27 @@ class History(Readable):
     """
 
     def __init__(
-        self, id: Column, time: Column, state: Column, *, absorbing: object, censored: Label = "censored"
+        self, id: Column, time: Column, state: Column, *, absorbing: object, censored: object = "censored"
+    ) -> None:
+        self._read(id, time, state, absorbing, censored, ties_are_ordered=False)
+
+    def _read(
+        self, id: Column, time: Column, state: Column, absorbing: object, censored: object, *, ties_are_ordered: bool
     ) -> None:
         rows = Rows()
-        ids, times, states = rows.factor("id", id), rows.numbers("time", time), rows.factor("state", state)
-        self._time_dtype, self._ids = rows.array("time", time).dtype, ids.levels
-        marker = folded(as_label(censored))
-        self.states = tuple(level for level in states.levels if folded(level) != marker)
-        self.absorbing = () if absorbing is None else as_labels(absorbing)
+        ids, times, states = rows.ids("id", id), rows.numbers("time", time), rows.factor("state", state)
+        self._time_dtype, self._ids, self._notes = rows.array("time", time).dtype, ids.levels, rows.notes
+        self._censored = tuple(spelt_as(label, states.levels) for label in as_labels(censored))
+        self.states = tuple(level for level in states.levels if level not in self._censored)
+        ends = as_labels(() if absorbing is None else absorbing)
+        self.absorbing = tuple(spelt_as(label, self.states) for label in ends)
         recode = np.array([self.states.index(level) if level in self.states else _CENSORED for level in states.levels])
         order = np.argsort(ids.codes, kind="stable")
         self._subject, self._state = ids.codes[order], recode[states.codes[order]]
         self._time = merge_rounding_ties(times[order], [], self._time_dtype)
         self._first = np.concatenate([[True], np.diff(self._subject) != 0])
         self._last = np.roll(self._first, -1)
-        self._check(censored)
+        self._check(ties_are_ordered)
 
     @classmethod
     def from_start_stop(
@@ -57,14 +66,23 @@ class History(Readable):
         *,
         initial: object,
         absorbing: object,
-        censored: Label = "censored",
+        censored: object = "censored",
     ) -> "History":
         """From the layout of R's survival: a row for each interval (start, stop], and the state entered at its end.
 
-        `censored` marks an interval that ends in no transition. `initial` is the state in which everyone starts, or a
-        column of current states (survival's `istate`).
+        An interval ends in no transition if its `event` is `censored`, or is the state that the subject is already in.
+        Follow-up ends with the last interval. `initial` is the state in which everyone starts, or a column of current
+        states (survival's `istate`).
+
+        >>> rows = [1, 1, 2], [0, 2, 0], [2, 5, 9], ["ill", "dead", "well"]
+        >>> History.from_start_stop(*rows, initial="well", absorbing="dead").at_risk("ill", landmark=3).tolist()
+        [1]
         """
-        return cls(*from_intervals(id, start, stop, event, initial, censored), absorbing=absorbing, censored=censored)
+        history, rows = cls.__new__(cls), Rows()
+        entered = from_intervals(rows, id, start, stop, event, initial, absorbing, censored)
+        history._read(*entered, absorbing, censored, ties_are_ordered=True)
+        history._notes = rows.notes
+        return history
 
     @classmethod
     def from_mstate(
@@ -82,6 +100,7 @@ class History(Readable):
         """From the long layout of R's mstate: its columns id, from, to, Tstart, Tstop and status.
 
         `states` names the state numbers 1, 2, ... in order. By default, a state that is never in `from` is absorbing.
+        Transitions on one day follow each other as `from` and `to` say.
         """
         columns, final = from_transitions(id, origin, destination, start, stop, status, states)
         return cls.from_start_stop(
@@ -92,7 +111,7 @@ class History(Readable):
         """The ids of those in `origin` at the landmark, after any transition at that very time, and followed after
         it.
         """
-        landmark = _check_landmark(landmark)
+        origin, landmark = spelt_as(as_label(origin), self.states), _check_landmark(landmark)
         inside = self._cohort(self._times_marked([landmark]), origin, landmark) >= 0
         return np.array(self._ids, object if len(set(map(type, self._ids))) > 1 else None)[inside]
 
@@ -103,21 +122,26 @@ class History(Readable):
         origin: Label,
         horizon: float,
         landmark: float = 0,
+        competing: object = (),
         censoring: Censoring | None = None,
         cluster: Column = None,
         sampling_weights: Column = None,
         time_unit: str | None = None,
     ) -> Outcome:
-        """Which state each of `subjects` enters first after the landmark and by the horizon, or "none"."""
+        """Which state each of `subjects` enters first after the landmark and by the horizon, or "none".
+
+        `competing` lists states that look missing or censored, such as "unknown", but are states in their own right.
+        """
+        origin = spelt_as(as_label(origin), self.states)
         target = make_target(
             "first_transition", _check_horizon(horizon, landmark), origin, _check_landmark(landmark), time_unit
         )
-        rows, times, current = self._select(subjects, target)
+        rows, times, current = self._select(subjects, target, competing)
         time, state = times[current + 1], self._state[current + 1]
         lost = (state == _CENSORED) & (time < horizon)
         reachable = np.unique(state[state != _CENSORED])
         codes = np.where((state != _CENSORED) & (time <= horizon), np.searchsorted(reachable, state) + 1, 0)
-        if NONE in self.states:
+        if NONE in map(meaning, self.states):
             raise InputError(f"A state is named {NONE!r}, which is the category of no transition. Rename the state.")
         status = Factor(np.where(lost, UNKNOWN, codes), (NONE, *(self.states[code] for code in reachable)))
         plan = read_censoring(censoring or ByRisk(), rows, by_state=False)
@@ -131,18 +155,20 @@ class History(Readable):
         origin: Label,
         horizon: float,
         landmark: float = 0,
+        competing: object = (),
         censoring: Censoring | None = None,
         cluster: Column = None,
         sampling_weights: Column = None,
         time_unit: str | None = None,
     ) -> Outcome:
         """The state of each of `subjects` at the horizon. By default, censoring is estimated within each current
-        state.
+        state. `competing` is as for `first_transition`.
         """
+        origin = spelt_as(as_label(origin), self.states)
         target = make_target(
             "state_occupied", _check_horizon(horizon, landmark), origin, _check_landmark(landmark), time_unit
         )
-        rows, times, current = self._select(subjects, target)
+        rows, times, current = self._select(subjects, target, competing)
         codes, last = self._subject[current], np.flatnonzero(self._last)[self._subject[current]]
         lost = (self._state[last] == _CENSORED) & (times[last] < horizon)
         status = Factor(np.where(lost, UNKNOWN, self._state[self._row_at(times, horizon)[codes]]), self.states)
@@ -169,7 +195,7 @@ class History(Readable):
             + text_table(["", "count"], table)
         )
 
-    def _check(self, censored: Label) -> None:
+    def _check(self, ties_are_ordered: bool) -> None:
         state, later, step = self._state, ~self._first, np.diff(self._time, prepend=0)
         absorbed = np.isin(state, [code for code, label in enumerate(self.states) if label in self.absorbing])
         ended = absorbed | (state == _CENSORED)
@@ -187,7 +213,7 @@ class History(Readable):
             "A censoring must be the subject's last row.",
         )
         self._refuse(
-            later & (step == 0) & (state != _CENSORED),
+            later & (step == 0) & (state != _CENSORED) & (not ties_are_ordered),
             "there are two states at one time",
             "Keep one, or give the earlier state a slightly earlier time.",
         )
@@ -208,8 +234,8 @@ class History(Readable):
             else ""
         )
         remedy = (
-            f"End each subject with a row labelled {censored!r} or one of `absorbing`; the states found are "
-            f"{listing(self.states)}.{hint}"
+            f"End each subject with a row labelled {listing(self._censored)} or one of `absorbing`; the states found "
+            f"are {listing(self.states)}.{hint}"
         )
         self._refuse(self._last & ~ended, "follow-up has no end", remedy)
 
@@ -230,17 +256,16 @@ class History(Readable):
 
     def _cohort(self, times: np.ndarray, origin: Label, landmark: float) -> np.ndarray:
         """`_row_at` the landmark for those in the cohort, and -1 for the rest."""
-        check_choice("origin", as_label(origin), [state for state in self.states if state not in self.absorbing])
+        check_choice("origin", origin, [state for state in self.states if state not in self.absorbing])
         row = self._row_at(times, landmark)
-        return np.where(
-            (self._state[row] == self.states.index(as_label(origin))) & (times[self._last] > landmark), row, -1
-        )
+        return np.where((self._state[row] == self.states.index(origin)) & (times[self._last] > landmark), row, -1)
 
-    def _select(self, subjects: Column, target: Target) -> tuple[Rows, np.ndarray, np.ndarray]:
+    def _select(self, subjects: Column, target: Target, competing: object) -> tuple[Rows, np.ndarray, np.ndarray]:
         """A reader for the subjects' columns, the history's times, and each subject's row at the landmark."""
         assert target.origin is not None
-        rows, landmark = Rows(), target.landmark or 0.0
-        wanted, times = rows.factor("subjects", subjects), self._times_marked([landmark, target.horizon or 0.0])
+        rows = Rows(notes=self._notes, statuses=read_statuses(self.states, self._censored, competing))
+        landmark = target.landmark or 0.0
+        wanted, times = rows.ids("subjects", subjects), self._times_marked([landmark, target.horizon or 0.0])
         position = {label: code for code, label in enumerate(self._ids)}
         codes = np.array([position.get(label, -1) for label in wanted.levels])
         current = self._cohort(times, target.origin, landmark)[codes]
@@ -262,16 +287,19 @@ class History(Readable):
         position = np.full(len(self._ids), -1, np.int32)
         position[codes] = np.arange(len(codes))
         subject, horizon = position[self._subject], target.horizon or 0.0
-        row = np.flatnonzero(
-            (subject >= 0) & (np.arange(len(times)) >= current[subject]) & ~self._last & (times < horizon)
-        )
+        # A state that is left for another at the moment it is entered is never occupied.
+        passed_through = ~self._last & (np.roll(times, -1) == times) & (np.roll(self._state, -1) != _CENSORED)
+        lasting = np.flatnonzero(~passed_through)
+        wanted = (subject >= 0) & (np.arange(len(times)) >= current[subject]) & ~self._last & (times < horizon)
+        place = np.flatnonzero(wanted[lasting])
+        row, following = lasting[place], lasting[place + 1]
         return FollowUp(
-            stop=np.minimum(times[row + 1], horizon),
-            lost=(self._state[row + 1] == _CENSORED) & (times[row + 1] < horizon),
+            stop=np.minimum(times[following], horizon),
+            lost=(self._state[following] == _CENSORED) & (times[following] < horizon),
             subject=subject[row],
             start=np.maximum(times[row], target.landmark or 0.0),
             state=Factor(self._state[row], self.states),
-            entered=np.where(times[row + 1] <= horizon, self._state[row + 1], _CENSORED),
+            entered=np.where(times[following] <= horizon, self._state[following], _CENSORED),
         )
 
 

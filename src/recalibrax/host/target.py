@@ -3,8 +3,8 @@
 from dataclasses import dataclass, fields
 from typing import Literal
 
-from recalibrax.host.columns import Label
 from recalibrax.host.errors import InputError
+from recalibrax.host.labels import Label, spelt_as
 
 NONE = "none"  # the category of no transition
 
@@ -41,6 +41,8 @@ class Target:
             mine, theirs = getattr(self, field.name), getattr(other, field.name)
             if field.name == "landmark" and "observed" not in (self.kind, other.kind):
                 mine, theirs = mine or 0, theirs or 0
+            if field.name == "origin" and mine is not None and theirs is not None:
+                theirs = spelt_as(theirs, [mine])
             unstated = (None, "observed") if field.name == "kind" else (None,)
             if mine != theirs and mine not in unstated and theirs not in unstated:
                 raise InputError(

@@ -10,10 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
-from recalibrax.app.files.cells import MISSING, NUMBER, TEXT, as_text, clean, decimal_marks, folded, to_label
-from recalibrax.host.columns import Label
+from recalibrax.app.files.cells import MISSING, NUMBER, TEXT, as_text, decimal_marks
+from recalibrax.host.dates import as_days, holds_dates
 from recalibrax.host.errors import InputError, Note, RowsError, listing, refuse_rows, suggestion
+from recalibrax.host.labels import MISSING_MARK, Label, clean, folded, meaning, to_label, unify
 
 _SAMPLE = 1000
 
@@ -87,10 +89,11 @@ class Table:
             raise InputError(error.reworded(self.noun, lines, f" of {self.path}")) from None
 
     def missing(self, name: str) -> np.ndarray:
-        cells = self.cells[self.position(name)]
-        if cells.dtype.kind in "biuf":
-            return np.isnan(cells.to_numpy(np.float64, na_value=np.nan))
-        return as_text(cells).str.lower().isin(["", *map(str.lower, self.na)]).to_numpy(bool)
+        """Where a cell is blank, is one of `na`, or holds some program's mark for a missing value."""
+        position = self.position(name)
+        if (values := self._plain_numbers(position)) is not None:
+            return np.isnan(values)
+        return self._is_missing(as_text(self.cells[position]))
 
     def require(self, names: Iterable[str], remedy: str = "Fill in the values.") -> None:
         for name in names:
@@ -102,17 +105,33 @@ class Table:
     def holds_numbers(self, name: str) -> bool:
         """Whether the column is meant as numbers, so that a stray word in it is an error and not a category."""
         position = self.position(name)
-        cells = self.cells[position][~self.missing(name)].head(_SAMPLE)
-        if position in self.value_labels or str(cells.dtype).startswith("dictionary"):
+        cells = self.cells[position][~self.missing(name)]
+        if str(cells.dtype).startswith(("dictionary", "category")):
             return False
-        return bool(len(cells) and as_text(cells).str.fullmatch(NUMBER).mean() >= 0.5)
+        # A label for only some values, such as 90 for "90 or older", does not make codes of the others.
+        if position in self.value_labels and cells.isin(list(self.value_labels[position])).all():
+            return False
+        return bool(len(cells) and as_text(cells.head(_SAMPLE)).str.fullmatch(NUMBER).mean() >= 0.5)
+
+    def holds_dates(self, name: str) -> bool:
+        """Whether the column is dates or durations, by its type or by how its text is written."""
+        cells = self.cells[self.position(name)]
+        if cells.dtype.kind in "biufmM":
+            return cells.dtype.kind in "mM"
+        return holds_dates(cells[~self.missing(name)].head(_SAMPLE).to_numpy(object))
+
+    def days(self, name: str) -> np.ndarray:
+        """Dates as days since 1970, or durations as days. NaN where missing."""
+        values = self.cells[self.position(name)].to_numpy(object, copy=True)
+        values[self.missing(name)] = None
+        return as_days(name, values)
 
     def numbers(self, name: str) -> np.ndarray:
-        """NaN where missing. Float32 stays float32, so that its rounding can be allowed for."""
-        cells = self.cells[self.position(name)]
-        if cells.dtype.kind in "biuf":
-            single = cells.dtype.kind == "f" and cells.dtype.itemsize == 4
-            return cells.to_numpy(np.float32 if single else np.float64, na_value=np.nan)
+        """NaN where missing. Float32 and float16 stay so, in order that their rounding can be allowed for."""
+        position = self.position(name)
+        if (values := self._plain_numbers(position)) is not None:
+            return values.copy()
+        cells = self.cells[position]
         text = as_text(cells).mask(self.missing(name), "")
         if not (text.str.fullmatch(NUMBER) | (text == "")).all():
             text = text.map(lambda cell: unicodedata.normalize("NFKC", cell).replace("\u2212", "-")).astype(TEXT)
@@ -126,26 +145,50 @@ class Table:
         """Spellings that differ only in case or spacing become the `known` one, or else the commonest."""
         position, known = self.position(name), list(known)
         codes, texts = pd.factorize(as_text(self.cells[position]))
-        levels = self._named(position, [to_label(text) for text in texts], known)
-        if fold:
-            by_rarity = np.argsort(np.bincount(codes), kind="stable")
-            chosen = {folded(label): label for label in [*(levels[i] for i in by_rarity), *known]}
-            if len({folded(level) for level in levels}) < len(set(levels)):
-                changed = sorted({str(level) for level in levels if chosen[folded(level)] != level})
-                message = f"In column {name!r}, labels that differ only in letter case or spacing were taken as one"
-                self.note("merged_labels", f"{message}: see {listing(changed, 5)}.")
-            levels = [chosen[folded(level)] for level in levels]
-        return np.array(levels, object)[codes]
+        if not known and position not in self.value_labels and (whole := _whole_numbers(texts)) is not None:
+            return whole.astype(object)[codes]
+        spellings = self._named(position, texts.tolist(), known)
+        unified = unify(spellings, np.bincount(codes), known, typed=False, fold=fold)
+        for note in unified.notes(f"column {name!r}"):
+            self.note(note.code, note.message)
+        return np.array(unified.labels, object)[codes]
 
     def note(self, code: str, message: str) -> None:
         if (note := Note(code, message)) not in self.notes:
             self.notes.append(note)
 
-    def _named(self, position: int, levels: list[Label], known: list[Label]) -> list[Label]:
+    def _named(self, position: int, texts: list[Label], known: list[Label]) -> list[Label]:
         """Stata's value labels in place of its codes, unless the caller speaks in codes."""
         names = self.value_labels.get(position, {})
-        by_name = not known or {folded(name) for name in names.values()} & (set(map(folded, known)) - {"none"})
-        return [to_label(names.get(level, level)) for level in levels] if names and by_name else levels
+        by_name = not known or set(map(meaning, names.values())) & (set(map(meaning, known)) - {"none"})
+        return [names.get(to_label(text), text) for text in texts] if names and by_name else texts
+
+    @cached_property
+    def _parsed(self) -> dict[int, np.ndarray | None]:
+        return {}
+
+    def _plain_numbers(self, position: int) -> np.ndarray | None:
+        """The column's numbers, if reading them takes no judgement. One cast is far quicker than any pattern."""
+        if position not in self._parsed:
+            cells = self.cells[position]
+            values = _typed_numbers(cells) if cells.dtype.kind in "biuf" else self._cast(as_text(cells))
+            codes = [label for label in map(to_label, self.na) if not isinstance(label, str)]
+            if values is not None and codes:
+                values = np.where(np.isin(values, codes), np.nan, values)
+            self._parsed[position] = values
+        return self._parsed[position]
+
+    def _cast(self, text: pd.Series) -> np.ndarray | None:
+        start = text.head(_SAMPLE)
+        if self.decimal == "," or _as_floats(start.mask(self._is_missing(start))) is None:
+            return None
+        # A cast is slow to fail, so where the first rows have gaps, they are all found first.
+        values = None if self._is_missing(start).any() else _as_floats(text)
+        return _as_floats(text.mask(self._is_missing(text))) if values is None else values
+
+    def _is_missing(self, text: pd.Series) -> np.ndarray:
+        listed = text.str.lower().isin(["", *map(str.lower, self.na)])
+        return (listed | text.str.fullmatch(f"(?:{MISSING_MARK})")).to_numpy(bool)
 
     def _with_decimal_point(self, name: str, text: pd.Series) -> pd.Series:
         commas = text.str.contains(",", regex=False)
@@ -164,3 +207,24 @@ class Table:
     def _refuse(self, bad: np.ndarray, template: str) -> None:
         with self.naming_lines():
             refuse_rows(bad, template)
+
+
+def _typed_numbers(cells: pd.Series) -> np.ndarray:
+    size = cells.dtype.itemsize if cells.dtype.kind == "f" else 8
+    return cells.to_numpy(np.dtype(f"f{size}"), na_value=np.nan)
+
+
+def _as_floats(text: pd.Series) -> np.ndarray | None:
+    """None unless every cell is a finite number with a decimal point, or is null."""
+    try:
+        values = pa.array(text).cast(pa.float64()).to_numpy(zero_copy_only=False)
+    except pa.ArrowInvalid:
+        return None
+    return None if np.isinf(values).any() else values
+
+
+def _whole_numbers(texts: pd.Index) -> np.ndarray | None:
+    """A shortcut for a column of ids: its values, if each is a plain integer that `to_label` would make of it."""
+    if not texts.str.fullmatch("0|[1-9][0-9]{0,14}").all():
+        return None
+    return pa.array(texts).cast(pa.int64()).to_numpy(zero_copy_only=False)

@@ -14,6 +14,7 @@ from recalibrax.host.from_columns import as_outcome
 from recalibrax.host.limits import require_memory
 from recalibrax.host.outcome import Outcome
 from recalibrax.host.predictions import Predictions, read_predictions
+from recalibrax.host.target import NONE
 
 _BYTES_PER_ROW = 400
 
@@ -36,6 +37,7 @@ def assess(
     Given a column for every category and no `event`, it returns a mapping of category to assessment. Every interval
     includes the estimation of the censoring weights. `estimator="pseudo"` regresses Aalen-Johansen pseudo-values
     instead, with the "logit" or "cloglog" `link`, for the intercept, slope, calibration-in-the-large and curve.
+    Risks from separate models, which sum above 1 in some rows, are each assessed as given, and "none" is left out.
 
     >>> assessment = assess([0.1] * 100 + [0.3] * 100, [1] * 8 + [0] * 92 + [1] * 20 + [0] * 80)
     >>> print(f"{assessment['calibration_in_the_large'].value:.4f} {assessment['observed_expected'].value:.2f}")
@@ -46,13 +48,17 @@ def assess(
     if estimator == "weights" and link != "logit":
         raise InputError(f"The {link} link is for estimator='pseudo'; the weighted estimator is a logistic model.")
     level, outcome = check_level(level), as_outcome(outcome)
-    coded = read_predictions(p, outcome, event=event, categories=categories, structural=structural, floor=floor)
+    coded = read_predictions(
+        p, outcome, event=event, categories=categories, structural=structural, floor=floor, allow_separate=True
+    )
     assessments = assess_coded(coded, outcome, level, link if estimator == "pseudo" else None)
     return assessments[coded.coding.categories[1]] if coded.coding.single else assessments
 
 
 def assess_coded(predictions: Predictions, outcome: Outcome, level: float, link: str | None = None) -> Assessments:
     split, assessments = each_category(predictions), {}
+    if predictions.why_separate:
+        del split[NONE]  # one minus the rest is no risk when the rest exceed 1
     require_memory(
         _BYTES_PER_ROW * outcome.size * (len(split) + 1),
         f"Assessing {len(split)} categories of {outcome.n:,} subjects",
