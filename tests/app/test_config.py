@@ -33,13 +33,16 @@ MISTAKES = [
     (BASE.replace('time = "time"', "[censoring]\nstrata = 'sex'"), "need `outcome.time`"),
     (BASE.replace('death = "p"', 'death = "p"\nDeath = "q"'), "one label twice"),
     (BASE.replace("a.csv", r"C:\data\a.csv"), "not valid TOML.*line 3.*Windows path"),
+    (BASE.replace("horizon = 5", "horizon =\xa05"), r"not valid TOML.*'horizon =.xa05'"),
+    (BASE.replace("death =", "410.10 ="), 'needs quotation marks: "410.10"'),
+    (BASE + "complete = true", "give it or `outcome.time`"),
     ("level = 95" + BASE, "`level`: Expected `float` < 1"),
 ]
 
 
 @pytest.mark.parametrize(("text", "message"), MISTAKES, ids=range(len(MISTAKES)))
 def test_mistakes(tmp_path, text, message):
-    (tmp_path / "a.toml").write_text(text)
+    (tmp_path / "a.toml").write_text(text, "utf-8")
     with pytest.raises(InputError, match=message):
         load_config(tmp_path / "a.toml")
 
@@ -48,3 +51,9 @@ def test_a_file_from_notepad(tmp_path):
     (tmp_path / "a.toml").write_text(BASE, "utf-8-sig", newline="\r\n")
     config = load_config(tmp_path / "a.toml")
     assert (config.kind, config.target.horizon, config.predictions) == ("first_transition", 5, {"death": "p"})
+
+
+def test_a_code_keeps_its_digits(tmp_path):
+    (tmp_path / "a.toml").write_text(BASE + "censored = [0, 410.1, 410.10]")
+    config = load_config(tmp_path / "a.toml")
+    assert [config.label(label) for label in config.outcome.censored] == [0, 410.1, "410.10"]

@@ -22,6 +22,17 @@ Names = str | list[str]
 Positive = Annotated[float, Meta(gt=0, lt=1e300)]
 Risks = Annotated[dict[str, str], Meta(min_length=1, max_length=MAX_CATEGORIES)]  # label to column
 
+_LABEL_KEYS = (
+    "censored",
+    "competing",
+    "missing",
+    "origin",
+    "initial",
+    "absorbing",
+    "states",
+    "reference",
+    "structural",
+)
 _TO_DO = re.compile(r"""(?:[^#"']|"(?:[^"\\]|\\.)*"|'[^']*')*#.*\bTO DO\b""")  # in a comment, not in a value
 
 
@@ -201,7 +212,7 @@ def load_config(path: Path) -> Config:
     try:
         text = path.read_text("utf-8-sig")
         _refuse_to_do(text)
-        raw = tomllib.loads(text)
+        raw = _parsed(text)
         _check_keys(raw, types.type_info(Config), "")
         config = msgspec.convert(raw, Config)
         _check_together(config)
@@ -209,12 +220,28 @@ def load_config(path: Path) -> Config:
     except UnicodeDecodeError:
         raise InputError(f"{path} is not text in UTF-8, as TOML must be. Save it in that encoding.") from None
     except tomllib.TOMLDecodeError as error:
+        place = re.search(r"at line (\d+)", str(error))
+        lines = text.split("\n")
+        line = f" The line is {lines[int(place[1]) - 1]!r:.80}." if place else ""
         hint = "Text needs straight quotation marks, and a Windows path single ones or forward slashes."
-        raise InputError(f"{path} is not valid TOML: {error}. {hint}") from None
+        raise InputError(f"{path} is not valid TOML: {error}.{line} {hint}") from None
     except (msgspec.ValidationError, InputError) as error:
         message = re.sub(r"^(.*) - at `\$\.(.*)`$", r"`\2`: \1.", str(error)).replace(" | null", "")
         raise InputError(f"In {path}, {message.replace('`object`', 'a table')}") from None
     return config
+
+
+def _parsed(text: str) -> dict[str, Any]:
+    """Labels keep their digits as written: TOML would read the code 410.10 as 410.1, and as a key, as a table."""
+    raw, as_written = tomllib.loads(text), tomllib.loads(text, parse_float=str)
+    for name, section in raw.items():
+        if isinstance(section, dict):
+            section |= {key: as_written[name][key] for key in section if key in _LABEL_KEYS}
+    predictions = raw.get("predictions")
+    for key, value in predictions.items() if isinstance(predictions, dict) else ():
+        if isinstance(value, dict) and value:
+            raise InputError(f'a label with a point in it needs quotation marks: "{key}.{next(iter(value))}" = ...')
+    return raw
 
 
 def _refuse_to_do(text: str) -> None:

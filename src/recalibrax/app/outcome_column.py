@@ -8,7 +8,7 @@ import pandas as pd
 
 from recalibrax.app.config import Config, as_list, labelled
 from recalibrax.app.files.table import Table
-from recalibrax.host.doubts import looks_censored, looks_missing
+from recalibrax.host.doubts import looks_censored, looks_event_free, looks_missing
 from recalibrax.host.errors import InputError, plural
 from recalibrax.host.labels import Label, meaning
 from recalibrax.host.target import NONE
@@ -51,7 +51,8 @@ def _check_value_labels(config: Config, table: Table, codes: set[Label]) -> None
     censored = [0] if section.censored is None else declared(config, "censored")
     settled = set(map(meaning, [*censored, *declared(config, "competing")]))
     for code, name in table.value_labels.get(table.position(section.column), {}).items():
-        if code in codes and code not in settled and (looks_missing(name) or looks_censored(name)):
+        no_event = looks_censored(name) or (section.time and censored and looks_event_free(name))
+        if code in codes and code not in settled and (no_event or looks_missing(name)):
             censor = f"If follow-up ended there, set `censored={[*censored, code]!r}`. " if section.time else ""
             raise InputError(
                 f"In column {section.column!r}, {code!r} is labelled {name!r}, but would count as an event. {censor}"

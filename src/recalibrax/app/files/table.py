@@ -93,7 +93,8 @@ class Table:
         position = self.position(name)
         if (values := self._plain_numbers(position)) is not None:
             return np.isnan(values)
-        return self._is_missing(as_text(self.cells[position]))
+        codes, texts = pd.factorize(as_text(self.cells[position]))
+        return self._is_missing(pd.Series(texts))[codes]
 
     def require(self, names: Iterable[str], remedy: str = "Fill in the values.") -> None:
         for name in names:
