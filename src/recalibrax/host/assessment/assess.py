@@ -15,6 +15,7 @@ from recalibrax.host.limits import require_memory
 from recalibrax.host.outcome import Outcome
 from recalibrax.host.predictions import Predictions, read_predictions
 from recalibrax.host.reweigh import reweighed
+from recalibrax.host.target import NONE
 
 _BYTES_PER_ROW = 400
 
@@ -37,6 +38,7 @@ def assess(
     Given a column for every category and no `event`, it returns a mapping of category to assessment. Every interval
     includes the estimation of the censoring weights. `estimator="pseudo"` regresses Aalen-Johansen pseudo-values
     instead, with the "logit" or "cloglog" `link`, for the intercept, slope, calibration-in-the-large and curve.
+    Risks from separate models, which sum above 1 in some rows, are each assessed as given, and "none" is left out.
 
     >>> assessment = assess([0.1] * 100 + [0.3] * 100, [1] * 8 + [0] * 92 + [1] * 20 + [0] * 80)
     >>> print(f"{assessment['calibration_in_the_large'].value:.4f} {assessment['observed_expected'].value:.2f}")
@@ -47,13 +49,17 @@ def assess(
     if estimator == "weights" and link != "logit":
         raise InputError(f"The {link} link is for estimator='pseudo'; the weighted estimator is a logistic model.")
     level, outcome = check_level(level), as_outcome(outcome)
-    coded = read_predictions(p, outcome, event=event, categories=categories, structural=structural, floor=floor)
+    coded = read_predictions(
+        p, outcome, event=event, categories=categories, structural=structural, floor=floor, allow_separate=True
+    )
     assessments = assess_coded(coded, reweighed(outcome, coded), level, link if estimator == "pseudo" else None)
     return assessments[coded.coding.categories[1]] if coded.coding.single else assessments
 
 
 def assess_coded(predictions: Predictions, outcome: Outcome, level: float, link: str | None = None) -> Assessments:
     split, assessments = each_category(predictions), {}
+    if predictions.why_separate:
+        del split[NONE]  # one minus the rest is no risk when the rest exceed 1
     require_memory(
         _BYTES_PER_ROW * outcome.size * (len(split) + 1),
         f"Assessing {len(split)} categories of {outcome.n:,} subjects",
@@ -63,4 +69,5 @@ def assess_coded(predictions: Predictions, outcome: Outcome, level: float, link:
         laid_out = lay_out(single, outcome, link or "logit", masked=bool(predictions.coding.structural))
         measured = measure(laid_out) if link is None else measure_by_pseudo_values(laid_out, link)
         assessments[label] = Assessment(laid_out, measured, level, link)
-    return Assessments(assessments, alarm_share=2.0 if len(split) == 2 else 1.0)  # of two, one mirrors the other
+    mirrored = len(predictions.probabilities) == len(split) == 2  # then two assessments make one set of checks
+    return Assessments(assessments, alarm_share=2.0 if mirrored else 1.0)
