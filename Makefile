@@ -44,6 +44,7 @@ benchmark-gpu: $(BIN)/recalibrax
 
 studies: $(BIN)/recalibrax
 	$(BIN)/python examples/coverage_study.py --out $(OUT)/coverage
+	$(BIN)/python examples/defaults_study.py
 	$(BIN)/python examples/posterior_study.py
 
 constraints:

@@ -29,7 +29,8 @@ def hazards(rng, n, causes, rate=0.3):
 def true_risks(rates):
     """By time 1, as (causes + 1, n) with no transition first."""
     total = rates.sum(0)
-    return np.vstack([np.exp(-total), -np.expm1(-total) * rates / total])
+    staying = np.exp(-np.minimum(total, 25))
+    return np.vstack([staying, (1 - staying) * rates / total])
 
 
 def follow(rng, rates, score, censoring):
@@ -54,7 +55,7 @@ def follow(rng, rates, score, censoring):
 def cohort(rng, n, causes, censoring, rate=0.3):
     """Perfect predictions (causes + 1, n), and the arguments of `rx.first_transition`."""
     rates, score = hazards(rng, n, causes, rate)
-    return true_risks(rates).clip(1e-12), follow(rng, rates, score, censoring)
+    return true_risks(rates), follow(rng, rates, score, censoring)
 
 
 def outcome_of(follow_up, **options):
@@ -205,7 +206,7 @@ def design_table(results):
 
 @cache
 def new_subjects(causes):
-    return true_risks(hazards(np.random.default_rng(1), 4000, causes)[0]).clip(1e-12)
+    return true_risks(hazards(np.random.default_rng(1), 4000, causes)[0])
 
 
 def excess_loss(model, causes, kind):

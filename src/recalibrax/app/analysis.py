@@ -4,8 +4,11 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from recalibrax.app.config import Config, as_list, labelled
 from recalibrax.app.sample import Sample, read_holdout, read_sample
@@ -15,9 +18,9 @@ from recalibrax.host.assessment.bootstrap import AssessmentBootstrap
 from recalibrax.host.assessment.result import Assessments
 from recalibrax.host.assessment.weighted import MEASURES
 from recalibrax.host.bootstrap.result import Bootstrap, FitBootstrap
-from recalibrax.host.columns import Label
-from recalibrax.host.compare import Comparison, compare
-from recalibrax.host.cross_validate import CrossValidation, cross_validate
+from recalibrax.host.columns import Factor, Label
+from recalibrax.host.compare import Comparison, compare, compare_subgroups
+from recalibrax.host.cross_validate import CrossValidation, cross_validate_coded
 from recalibrax.host.errors import (
     ExtrapolationWarning,
     InputError,
@@ -26,18 +29,42 @@ from recalibrax.host.errors import (
     UnreliableIntervalWarning,
     check_choice,
     listing,
+    plural,
 )
 from recalibrax.host.evaluate import Evaluation
 from recalibrax.host.fit import Fit
-from recalibrax.host.posterior.fit import posterior
+from recalibrax.host.losses import with_probabilities
+from recalibrax.host.outcome import Outcome
+from recalibrax.host.posterior.fit import sample_coded
 from recalibrax.host.posterior.performance import GroupPerformance
-from recalibrax.host.posterior.priors import Normal
+from recalibrax.host.posterior.priors import Normal, as_prior
 from recalibrax.host.posterior.result import Posterior
 from recalibrax.host.predictions import Predictions, code_predictions, read_predictions
 from recalibrax.host.recalibrate import fit_coded
+from recalibrax.host.recorded import Recorded
+from recalibrax.host.reweigh import reweighed
+from recalibrax.host.shrunk.fit import update_coded
+from recalibrax.host.shrunk.result import Update
+from recalibrax.host.sites import weigh_for_sites
+from recalibrax.host.subgroups import split_outcome
 from recalibrax.host.target import NONE
 
-UPDATE, CROSS_VALIDATION, POSTERIOR, HOLDOUT = "Update", "Cross-validation", "Posterior", "Holdout"
+UPDATE = "Update"
+FIT = "Maximum likelihood"
+CROSS_VALIDATION = "Cross-validation"
+POSTERIOR = "Posterior"
+HOLDOUT = "Holdout"
+
+_SAID_ONCE = ("few_events", "few_clusters", "widened_intervals", "borrowed_censoring", "small_sites")
+_SUBGROUPS_ALARMS = 0.5  # the share of the report's false alarms that its subgroups get
+
+
+@dataclass(eq=False)
+class Subgroups:
+    """One column's comparisons, by category. `after` is under the saved update, on the data that it was fitted to."""
+
+    before: dict[Label, Comparison]
+    after: dict[Label, Comparison] = field(default_factory=dict)
 
 
 @dataclass(eq=False)
@@ -46,8 +73,10 @@ class Analysis:
 
     sample: Sample
     coded: Predictions
+    outcome: Outcome  # with the censoring weights for these predictions
     transitions: Assessments
     bootstraps: dict[Label, AssessmentBootstrap] = field(default_factory=dict)
+    shrunk: Update | None = None
     fit: Fit | None = None
     fit_bootstrap: FitBootstrap | None = None
     cross_validation: CrossValidation | None = None
@@ -55,7 +84,7 @@ class Analysis:
     by_site: GroupPerformance | None = None
     holdout: Sample | None = None
     evaluation: Evaluation | None = None
-    subgroups: dict[str, dict[Label, Comparison]] = field(default_factory=dict)  # by column, then by category
+    subgroups: dict[str, Subgroups] = field(default_factory=dict)  # by column
     horizons: dict[Label, Comparison] = field(default_factory=dict)
     failures: dict[str, str] = field(default_factory=dict)
 
@@ -64,9 +93,22 @@ class Analysis:
         return self.sample.config
 
     @property
-    def model(self) -> Fit | Posterior | None:
+    def model(self) -> Recorded | None:
         """The update that is saved, and scored on the holdout."""
-        return self.fit if self.config.posterior is None else self.posterior
+        return {POSTERIOR: self.posterior, UPDATE: self.shrunk, FIT: self.fit}[self.saved_part]
+
+    @property
+    def saved_part(self) -> str:
+        if self.config.posterior is not None:
+            return POSTERIOR
+        return UPDATE if self.config.update.method == "shrunk" else FIT
+
+    @cached_property
+    def at_sites(self) -> tuple[Outcome, Factor | None]:
+        """The outcome that the saved update is fitted to, and its sites."""
+        if self.config.sites is None:
+            return self.outcome, None
+        return weigh_for_sites(self.sample.outcome, self.coded, self.sample.table.labels(self.config.sites))
 
     @property
     def samples(self) -> list[Sample]:
@@ -78,20 +120,30 @@ class Analysis:
 
     def notes(self) -> list[tuple[str, Note]]:
         """Every note once, under the first part that has it."""
-        parts: list[tuple[str, Any]] = [("Data", self.sample), ("Data", self.sample.outcome), ("Data", self.coded)]
+        parts: list[tuple[str, Any]] = [("Data", self.sample), ("Data", self.outcome), ("Data", self.coded)]
         parts += [(str(label), each) for label, each in [*self.transitions.items(), *self.bootstraps.items()]]
-        parts += [(UPDATE, self.fit), (UPDATE, self.fit_bootstrap), (CROSS_VALIDATION, self.cross_validation)]
+        parts += [
+            (UPDATE, self.shrunk),
+            (FIT, self.fit),
+            (FIT, self.fit_bootstrap),
+            (CROSS_VALIDATION, self.cross_validation),
+        ]
         parts += [(POSTERIOR, self.posterior), (HOLDOUT, self.holdout), (HOLDOUT, self.evaluation)]
-        for name, comparisons in [*self.subgroups.items(), ("horizon", self.horizons)]:
+        for name, comparisons in [
+            *((name, each.before) for name, each in self.subgroups.items()),
+            ("horizon", self.horizons),
+        ]:
             parts += [(f"{label} by {name}", each) for label, each in comparisons.items()]
         found = [(title, Note("not_estimable", reason)) for title, reason in self.failures.items()]
         found += [(title, note) for title, part in parts if part is not None for note in part.notes]
         # Most notes do not name their category, so only those about the data as a whole are merged across parts.
-        shared, once = {*self.sample.outcome.notes, *self.coded.notes}, dict[object, tuple[str, Note]]()
+        shared, once = {*self.outcome.notes, *self.coded.notes}, dict[object, tuple[str, Note]]()
         for title, note in found:
-            once.setdefault(
-                note if note in shared or note.code in ("few_events", "few_clusters") else (title, note), (title, note)
-            )
+            if note not in shared and any(
+                note.code == each.code and note.message.endswith(each.message) for each in shared
+            ):
+                continue  # the same, said again of a subgroup or a horizon
+            once.setdefault(note if note in shared or note.code in _SAID_ONCE else (title, note), (title, note))
         return [(title, vocabulary_of(self.config).note(note)) for title, note in once.values()]
 
     @contextmanager
@@ -111,11 +163,18 @@ def analyse(config: Config, folder: Path) -> Analysis:
         coded, holdout = _coded(sample), read_holdout(sample, folder)
         if holdout is not None:
             with holdout.table.naming_lines():
-                code_predictions(coded.coding, holdout.risks, holdout.outcome)
+                code_predictions(coded.coding, holdout.risks, holdout.outcome, allow_separate=True)
         with sample.table.naming_lines():
-            analysis = Analysis(sample, coded, _transitions(sample, coded), holdout=holdout)
-            for step in (_horizons, _subgroups, _update, _posterior, _holdout, _cross_validate, _bootstrap):
-                step(analysis)
+            outcome = reweighed(sample.outcome, coded)
+            analysis = Analysis(sample, coded, outcome, _transitions(config, coded, outcome), holdout=holdout)
+            _horizons(analysis)
+            if coded.why_separate:
+                analysis.failures[analysis.saved_part] = vocabulary_of(config)(coded.why_separate)
+            else:
+                for step in (_update, _posterior, _holdout, _cross_validate):
+                    step(analysis)
+            _subgroups(analysis)
+            _bootstrap(analysis)
     return analysis
 
 
@@ -132,23 +191,16 @@ def _options(sample: Sample) -> dict[str, Any]:
 
 def _coded(sample: Sample) -> Predictions:
     with sample.table.naming_lines():
-        return read_predictions(sample.risks, sample.outcome, **_options(sample))
+        return read_predictions(sample.risks, sample.outcome, allow_separate=True, **_options(sample))
 
 
-def _transitions(sample: Sample, coded: Predictions) -> Assessments:
+def _transitions(config: Config, coded: Predictions, outcome: Outcome) -> Assessments:
     """No transition is not one, and of two categories the second only mirrors the first."""
     reference, *destinations = coded.coding.categories
     passed_over = reference if len(destinations) == 1 else NONE
-    every = assess_coded(coded, sample.outcome, sample.config.level)
-    return Assessments({label: each for label, each in every.items() if label != passed_over})
-
-
-def _compare(analysis: Analysis, label: Label, predictions: Any, outcome: Any, by: Any = None) -> Comparison:
-    coding = analysis.coded.coding
-    structural = [label] if label in coding.structural else []
-    return compare(
-        predictions, outcome, by=by, event=label, level=analysis.config.level, floor=coding.floor, structural=structural
-    )
+    every = assess_coded(coded, outcome, config.level)
+    shown = {label: each for label, each in every.items() if label != passed_over}
+    return Assessments(shown, 1 - _SUBGROUPS_ALARMS * bool(config.subgroups.columns))
 
 
 def _horizons(analysis: Analysis) -> None:
@@ -159,28 +211,52 @@ def _horizons(analysis: Analysis) -> None:
         with Vocabulary({}, risk_arguments(columns)).in_errors(), sample.table.naming_lines():
             risks[other.horizon] = {label: sample.table.numbers(column) for label, column in columns.items()}
             outcomes[other.horizon] = sample.outcome_at(other.horizon)
-            read_predictions(risks[other.horizon], outcomes[other.horizon], **_options(sample))
+            read_predictions(risks[other.horizon], outcomes[other.horizon], allow_separate=True, **_options(sample))
+    coding = analysis.coded.coding
     for label in analysis.transitions if config.horizons else []:
-        with analysis.attempt(f"{label} by horizon", InputError):
-            analysis.horizons[label] = _compare(
-                analysis, label, {at: each[label] for at, each in risks.items()}, outcomes
-            )
+        analysis.horizons[label] = compare(
+            {at: each[label] for at, each in risks.items()},
+            outcomes,
+            event=label,
+            level=config.level,
+            floor=coding.floor,
+            structural=[label] if label in coding.structural else [],
+        )
 
 
 def _subgroups(analysis: Analysis) -> None:
-    sample = analysis.sample
-    for column, groups in (sample.factors(analysis.config.subgroups.columns) or {}).items():
-        for label in analysis.transitions:
-            with analysis.attempt(f"{label} by {column}", InputError):  # such as follow-up that ends early in one
-                found = _compare(analysis, label, sample.risks[label], sample.outcome, groups)
-                analysis.subgroups.setdefault(column, {})[label] = found
+    sample, coded, model = analysis.sample, analysis.coded, analysis.model
+    columns = sample.subgroups()
+    if not columns:
+        return
+    options: dict[str, Any] = {"labels": list(analysis.transitions), "alarm_share": _SUBGROUPS_ALARMS / len(columns)}
+    updated = None
+    if model is not None:
+        sites = analysis.at_sites[1]
+        updated = with_probabilities(coded, model.apply(coded.probabilities, sites and sites.codes)[0])
+    for column, labels in columns.items():
+        missing = np.equal(labels, None)  # type: ignore[call-overload]
+        if missing.any():
+            message = f"{column} is missing for {plural(int(missing.sum()), 'subject')}, who leave only that table."
+            sample.table.note("missing_subgroup", message)
+        if missing.all():
+            continue
+        with analysis.attempt(f"Subgroups by {column}", InputError):  # such as none that is large enough
+            split = split_outcome(sample.outcome, np.where(missing, labels[missing.argmin()], labels), coded, missing)
+            found = analysis.subgroups[column] = Subgroups(
+                compare_subgroups(coded, split, analysis.config.level, **options)
+            )
+            if updated is not None:
+                found.after = compare_subgroups(updated, split, analysis.config.level, **options)
 
 
 def _update(analysis: Analysis) -> None:
     section = analysis.config.update
-    with analysis.attempt(UPDATE):
+    if analysis.saved_part == UPDATE:
+        analysis.shrunk = update_coded(analysis.coded, *analysis.at_sites, section.form)
+    with analysis.attempt(FIT):
         analysis.fit = fit_coded(
-            analysis.coded, analysis.sample.outcome, section.form, firth=section.firth, level=analysis.config.level
+            analysis.coded, analysis.outcome, section.form, firth=section.firth, level=analysis.config.level
         )
 
 
@@ -190,22 +266,20 @@ def _prior(config: Config) -> Normal | None:
 
 
 def _posterior(analysis: Analysis) -> None:
-    sample, config, section = analysis.sample, analysis.config, analysis.config.posterior
+    config, section = analysis.config, analysis.config.posterior
     if section is None:
         return
     with analysis.attempt(POSTERIOR):
-        analysis.posterior = posterior(
-            sample.risks,
-            sample.outcome,
+        analysis.posterior = sample_coded(
+            analysis.coded,
+            *analysis.at_sites,
             form=config.update.form,
-            prior=_prior(config),
-            groups=sample.table.labels(section.groups) if section.groups else None,
+            prior=as_prior(_prior(config)),
             method=section.method,
             draws=section.draws,
             chains=section.chains,
             seed=config.seed,
             level=config.level,
-            **_options(sample),
         )
 
 
@@ -213,8 +287,8 @@ def _holdout(analysis: Analysis) -> None:
     holdout, model, options = analysis.holdout, analysis.model, dict[str, Any]()
     if holdout is None or model is None:
         return
-    if isinstance(model, Posterior) and model.groups and analysis.config.posterior:
-        sites = holdout.table.labels(str(analysis.config.posterior.groups), model.groups)
+    if model.groups:
+        sites = holdout.table.labels(str(analysis.config.sites), model.groups)
         options = {"groups": sites, "new_group": True}
         if unseen := sorted(set(sites) - set(model.groups), key=str):
             holdout.table.note(
@@ -222,23 +296,24 @@ def _holdout(analysis: Analysis) -> None:
             )
     with analysis.attempt(HOLDOUT), holdout.table.naming_lines(), warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", ExtrapolationWarning)
-        analysis.evaluation = model.evaluate(holdout.risks, holdout.outcome, **options)
+        analysis.evaluation = model.evaluate(holdout.risks, holdout.outcome, level=analysis.config.level, **options)
     if any(warning.category is ExtrapolationWarning for warning in caught):
         holdout.table.note("extrapolation", "Some predictions lie far outside those that the update was fitted on.")
 
 
 def _cross_validate(analysis: Analysis) -> None:
-    sample, config, drawn = analysis.sample, analysis.config, analysis.posterior
+    config, drawn = analysis.config, analysis.posterior
     if not (folds := config.cross_validation.folds):
         return
-    # The folds' posterior is of the full form and has no groups, so it stands only for one like it.
-    full = config.update.form == "full" or (
-        len(analysis.coded.coding.categories) == 2 and config.update.form != "intercept"
-    )
-    bayes: dict[str, Any] = {"posterior": True, "prior": _prior(config)} if drawn and full and not drawn.groups else {}
-    with analysis.attempt(CROSS_VALIDATION, InputError):  # such as too few clusters
-        analysis.cross_validation = cross_validate(
-            sample.risks, sample.outcome, folds=folds, seed=config.seed, level=config.level, **bayes, **_options(sample)
+    with analysis.attempt(CROSS_VALIDATION, InputError):  # such as too little memory for the full form
+        analysis.cross_validation = cross_validate_coded(
+            analysis.coded,
+            *analysis.at_sites,
+            form=config.update.form,
+            folds=folds,
+            seed=config.seed,
+            level=config.level,
+            prior=as_prior(_prior(config)) if drawn and not drawn.groups else None,  # with sites, see below
         )
         if drawn and drawn.groups:
             analysis.by_site = drawn.performance(folds, seed=config.seed)

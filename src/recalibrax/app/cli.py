@@ -104,8 +104,8 @@ def parser() -> argparse.ArgumentParser:
     assess.add_argument("--json", action="store_true", help="print each measure's value, se, lower and upper as JSON")
 
     apply.add_argument("--out", type=Path, required=True, metavar="FILE", help="its extension gives the format")
-    apply.add_argument("--group", metavar="COLUMN", help="each row's site, for a posterior with groups")
-    apply.add_argument("--new-group", action="store_true", help="allow sites that the posterior has not seen")
+    apply.add_argument("--group", metavar="COLUMN", help="each row's site, for an update with sites")
+    apply.add_argument("--new-group", action="store_true", help="allow sites that the update has not seen")
     apply.add_argument(
         "--risk", action="append", default=[], metavar="LABEL=COLUMN", help="where a category's risks are; repeatable"
     )

@@ -5,7 +5,10 @@ from collections.abc import Mapping
 from importlib import metadata
 from typing import Any
 
-from recalibrax.app.analysis import Analysis
+import numpy as np
+
+from recalibrax.app.analysis import Analysis, Subgroups
+from recalibrax.app.report.verdict import verdicts
 from recalibrax.app.sample import Sample
 from recalibrax.host.assessment.bootstrap import AssessmentBootstrap
 from recalibrax.host.assessment.result import Assessment
@@ -18,7 +21,9 @@ from recalibrax.host.evaluate import Evaluation
 from recalibrax.host.fit import Fit
 from recalibrax.host.inference import Estimate
 from recalibrax.host.losses import LOSSES
+from recalibrax.host.outcome import Outcome
 from recalibrax.host.posterior.result import Posterior
+from recalibrax.host.shrunk.result import Update
 from recalibrax.version import __version__
 
 FORMAT, FORMAT_VERSION = "recalibrax-results", 1
@@ -39,13 +44,17 @@ def results(analysis: Analysis) -> Plain:
             "target": analysis.sample.outcome.target,
             "level": analysis.config.level,
             "seed": analysis.config.seed,
-            "cohort": _cohort(analysis.sample),
+            "cohort": _cohort(analysis.sample, analysis.outcome),
             "transitions": {label: _transition(analysis, each) for label, each in analysis.transitions.items()},
+            "verdict": dict(verdicts(analysis)),
+            "saved": analysis.model and analysis.model.kind,
+            "shrunk": analysis.shrunk and _shrunk(analysis.shrunk),
             "update": fit and _update(analysis, fit),
             "cross_validation": validation and _cross_validation(validation),
             "posterior": drawn and _posterior(analysis, drawn),
             "holdout": analysis.holdout and evaluation and _holdout(analysis.holdout, evaluation),
-            "subgroups": {column: _comparisons(each) for column, each in analysis.subgroups.items()},
+            "subgroups": {column: _subgroups(each) for column, each in analysis.subgroups.items()},
+            "subgroup_tests": {column: _subgroup_tests(each) for column, each in analysis.subgroups.items()},
             "horizons": _comparisons(analysis.horizons),
             "notes": [{"part": part, "code": note.code, "message": note.message} for part, note in analysis.notes()],
             "inputs": checksums(analysis),
@@ -74,8 +83,8 @@ def versions(analysis: Analysis) -> dict[str, str]:
     }
 
 
-def _cohort(sample: Sample) -> Plain:
-    outcome, plan = sample.outcome, sample.outcome.subjects.censoring
+def _cohort(sample: Sample, outcome: Outcome) -> Plain:
+    plan = outcome.subjects.censoring
     return {
         "rows_read": sample.rows_read,
         "left_out": dict(sample.left_out),
@@ -109,6 +118,7 @@ def _transition(analysis: Analysis, assessment: Assessment) -> Plain:
     cohort, groups = assessment.laid_out.cohort, assessment.groups()
     return {
         "verdict": assessment.verdict(),
+        "faults": assessment.faults,
         "events": cohort.counts[1],
         "observed": cohort.observed[1],
         "mean_predicted": cohort.mean_predicted[1],
@@ -129,6 +139,16 @@ def _coefficients(model: Fit | Posterior) -> Plain:
     return {"form": model.form, "reference": model.reference, "destinations": model.destinations} | {
         name: model[name] for name in NAMES
     }
+
+
+def _shrunk(update: Update) -> Plain:
+    found: Plain = {"form": update.form, "reference": update.reference, "destinations": update.destinations}
+    found |= {"intercept": update.intercept, "slope": update.slope, "equation": update.equation(), "groups": None}
+    if (sites := update.record.groups) is not None:
+        own = np.flatnonzero(sites.sizes)
+        found["groups"] = [sites.labels[code] for code in own]
+        found["by_group"] = {name: update.by_group(name)[own] for name in NAMES}
+    return found
 
 
 def _update(analysis: Analysis, fit: Fit) -> Plain:
@@ -167,23 +187,45 @@ def _posterior(analysis: Analysis, drawn: Posterior) -> Plain:
         "pull": record.pull,
         "adjustment": record.adjustment,
         "diagnostics": record.diagnostics,
-        "groups": drawn.groups,
+        "groups": None,
     }
-    if drawn.groups:
-        found |= {
-            part: {name: getattr(drawn, part)(name) for name in NAMES} for part in ("by_group", "new_group", "spread")
-        }
+    if (sites := record.groups) is not None:
+        own = np.flatnonzero(sites.sizes)
+        found["groups"] = [sites.labels[code] for code in own]
+        found["by_group"] = {name: Estimate(*(part[own] for part in drawn.by_group(name))) for name in NAMES}
+        found |= {part: {name: getattr(drawn, part)(name) for name in NAMES} for part in ("new_group", "spread")}
         found["performance"] = scores and {
             "log_loss": scores.log_loss,
             "brier": scores.brier,
             "log_loss_change": scores.change,
+            "recommended": scores.recommended,
         }
     return found
 
 
 def _holdout(holdout: Sample, evaluation: Evaluation) -> Plain:
     parts = {name: getattr(evaluation, name) for name in (*LOSSES, "before", "after")}
-    return {"verdict": evaluation.verdict(), "cohort": _cohort(holdout), **parts}
+    return {"verdict": evaluation.verdict(), "cohort": _cohort(holdout, evaluation.outcome), **parts}
+
+
+def _subgroups(subgroups: Subgroups) -> dict[Label, Any]:
+    found = _comparisons(subgroups.before)
+    for label, by_level in found.items():
+        for name, entry in by_level.items():
+            entry["faults"] = subgroups.before[label][name].faults
+            entry["after_update"] = subgroups.after[label][name] if subgroups.after else None
+    return found
+
+
+def _subgroup_tests(subgroups: Subgroups) -> dict[Label, Plain]:
+    stages = {"before": subgroups.before, "after_update": subgroups.after}
+    return {
+        label: {
+            stage: {"differs": each[label].differs, **each[label].heterogeneity} if each else None
+            for stage, each in stages.items()
+        }
+        for label in subgroups.before
+    }
 
 
 def _comparisons(comparisons: Mapping[Label, Comparison]) -> dict[Label, Any]:

@@ -15,11 +15,10 @@ FEWEST_SUBJECTS = 30
 FEWEST_OUTLASTING = 5  # a group's last censoring; fewer would each stand for too many
 
 _TIED_DECIMALS = 9  # of a log odds, so that the order of a sum cannot split tied subjects
-_LARGEST_LOG = 700.0
-_TAIL = 0.005  # the share of each end that is pulled in, so that a few wild predictions do not set a direction
+_POWERS = 1, 2, 3
 _MOST_DIRECTIONS = 8
-_MOST_CURVED_DIRECTIONS = 3
-_FLAT = 1e-8  # of the largest variance
+_MOST_CURVED_DIRECTIONS = 2
+_FLAT = 1e-8  # a variance on the scale of log odds
 _BEYOND_OVERALL_RISK = 0.05  # the level of the test that censoring depends on more than the overall risk
 _NEWTON_STEPS = 8
 
@@ -28,16 +27,15 @@ class RiskScores(NamedTuple):
     """What the predictions say about each subject, on the scale of log odds."""
 
     overall: np.ndarray  # (n,)
-    parts: np.ndarray  # (m, n), with m = 0 when `overall` says it all
+    parts: np.ndarray  # (m, n): how it divides among destinations or models. They sum to 0, and m may be 0
 
     @classmethod
     def of(cls, probabilities: np.ndarray, staying: int) -> "RiskScores":
         """From one model's probabilities (K + 1, n). The overall risk is that of any category but `staying`."""
-        with np.errstate(divide="ignore"):
-            logs = np.log(probabilities).clip(-_LARGEST_LOG)
-            leaving = np.log(np.delete(probabilities, staying, 0).sum(0)).clip(-_LARGEST_LOG)
-        parts = logs - logs.mean(0) if len(logs) > 2 else logs[:0]
-        return cls((leaving - logs[staying]).round(_TIED_DECIMALS), parts)
+        destinations = np.delete(probabilities, staying, 0)
+        overall = _log(destinations.sum(0)) - _log(probabilities[staying])
+        logs = _log(destinations) if len(destinations) > 1 else destinations[:0]
+        return cls(overall.round(_TIED_DECIMALS), logs - logs.sum(0) / max(len(logs), 1))
 
     @classmethod
     def together(cls, models: Sequence["RiskScores"]) -> "RiskScores":
@@ -45,18 +43,20 @@ class RiskScores(NamedTuple):
         if len(models) == 1:
             return models[0]
         each = np.stack([model.overall for model in models])
-        return cls(each.mean(0).round(_TIED_DECIMALS), each)
+        return cls(each.mean(0).round(_TIED_DECIMALS), each - each.mean(0))
 
     def take(self, rows: np.ndarray) -> "RiskScores":
         return RiskScores(self.overall[rows], self.parts[:, rows])
 
     def terms(self) -> np.ndarray:
-        """What censoring may depend on (terms, n): the overall risk, its square, then the parts and their products."""
-        overall = _directions(self.overall[None])
-        overall = overall if len(overall) else np.zeros((1, len(self.overall)))
-        parts = _directions(self.parts)
-        products = [a * b for a, b in combinations_with_replacement(parts[:_MOST_CURVED_DIRECTIONS], 2)]
-        return np.vstack([overall, overall**2, parts, *products])
+        """What censoring may depend on (terms, n): powers of the overall risk, then the parts and some products.
+
+        They are built from normal scores, so that a long tail or a few wild predictions do not set a direction.
+        """
+        overall, *parts = map(_normal_scores, [self.overall, *_directions(self.parts)])
+        curved = parts[:_MOST_CURVED_DIRECTIONS]
+        products = [overall * part for part in curved] + [a * b for a, b in combinations_with_replacement(curved, 2)]
+        return np.stack([*(overall**power for power in _POWERS), *parts, *products])
 
 
 def risk_groups(follow_up: FollowUp, stratum: np.ndarray, scores: RiskScores, sampling: np.ndarray) -> np.ndarray:
@@ -112,13 +112,15 @@ def _ranking(follow_up: FollowUp, scores: RiskScores, weights: np.ndarray) -> np
     if not len(scores.parts):
         return scores.overall
     terms = np.vstack([np.ones(len(weights)), scores.terms()])
+    if len(terms) == 1 + len(_POWERS):
+        return scores.overall
     weights = weights * weights.sum() / (weights @ weights)
     lost, exposure = weights * follow_up.lost, weights * _exposure(follow_up, weights)
-    on_overall = terms[:3]
+    on_overall = terms[: 1 + len(_POWERS)]
     expected = exposure * np.exp(_log_hazard(on_overall, lost, exposure))
     score, information = terms @ (lost - expected), terms * expected @ terms.T + np.eye(len(terms))
     statistic = score @ np.linalg.solve(information, score)
-    if special.chdtrc(max(len(terms) - len(on_overall), 1), statistic) >= _BEYOND_OVERALL_RISK:
+    if not special.chdtrc(len(terms) - len(on_overall), statistic) < _BEYOND_OVERALL_RISK:
         return scores.overall
     return _log_hazard(terms, lost, exposure).round(_TIED_DECIMALS)
 
@@ -148,18 +150,23 @@ def _exposure(follow_up: FollowUp, weights: np.ndarray) -> np.ndarray:
     return cumulative[last] - (cumulative[first] if len(first) else 0)
 
 
-def _directions(values: np.ndarray) -> np.ndarray:
-    """The main principal components (directions, n), each of unit variance."""
-    if not len(values):
-        return values
-    low, high = np.quantile(values, [_TAIL, 1 - _TAIL], axis=1, keepdims=True)
-    inside = values.clip(low, high) - low
-    centred = inside - inside.mean(1, keepdims=True)
+def _directions(parts: np.ndarray) -> np.ndarray:
+    """The main principal components (directions, n)."""
+    if not len(parts):
+        return parts
+    centred = parts - parts.mean(1, keepdims=True)
     variances, axes = np.linalg.eigh(centred @ centred.T / centred.shape[1])
-    # Centred log probabilities sum to 0 but for the pulled-in ends, which are no direction of their own.
-    summed = len(values) > 2 and np.abs(values.sum(0)).max() < _FLAT
-    main = np.flatnonzero(variances > _FLAT * variances[-1])[::-1][: min(_MOST_DIRECTIONS, len(values) - summed)]
-    return (axes[:, main] / np.sqrt(variances[main])).T @ centred
+    main = np.flatnonzero(variances > _FLAT)[::-1][:_MOST_DIRECTIONS]
+    return (axes[:, main].T @ centred).round(_TIED_DECIMALS)
+
+
+def _normal_scores(values: np.ndarray) -> np.ndarray:
+    _, position, tied = np.unique(values, return_inverse=True, return_counts=True)
+    return special.ndtri((tied.cumsum() - tied / 2) / len(values))[position]
+
+
+def _log(probabilities: np.ndarray) -> np.ndarray:
+    return np.log(probabilities.clip(np.finfo(float).tiny))
 
 
 def _staying(follow_up: FollowUp, times: np.ndarray) -> np.ndarray:

@@ -194,7 +194,7 @@ def _design(covariates: Table, rows: Rows) -> np.ndarray:
                 "If it holds numbers as text, convert it; if it names sites, use it as `strata`."
             )
         columns += (
-            [rows.numbers(title, column)] if factor is None else [factor.codes == level + 1 for level in range(added)]
+            [rows.quantity(title, column)] if factor is None else [factor.codes == level + 1 for level in range(added)]
         )
     return np.column_stack(columns or [np.zeros(rows.length or 0)]).astype(np.float64)
 

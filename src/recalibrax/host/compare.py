@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -16,13 +16,10 @@ from recalibrax.host.assessment.transition import each_category
 from recalibrax.host.assessment.weighted import MEASURES, Measured
 from recalibrax.host.columns import (
     Column,
-    Factor,
     Label,
     Table,
     as_label,
-    declared_order,
     named_columns,
-    present_levels,
 )
 from recalibrax.host.display import ByLabel, data_frame, note_lines, paragraph, percent, text_table
 from recalibrax.host.errors import InputError, Note, check_choice, check_level, listing
@@ -31,11 +28,10 @@ from recalibrax.host.inference import Estimate, Jackknife, Test, Uncertainty
 from recalibrax.host.outcome import Outcome
 from recalibrax.host.predictions import Predictions, read_predictions
 from recalibrax.host.reweigh import reweighed
+from recalibrax.host.subgroups import SplitOutcome, split_outcome
 from recalibrax.host.target import NONE
 from recalibrax.host.verdict import FaultName, with_caveat
-from recalibrax.host.within import within_subgroups
 
-MAX_SUBGROUPS = 200
 _ROUNDING = 1e-6
 _FALLING = "risks_fall"
 # The distances of a curve are biased by an amount that depends on the sample, so their differences mislead.
@@ -173,8 +169,8 @@ def compare(
         if isinstance(outcome, Mapping):
             raise InputError("Compare subgroups (`by=`) or horizons, one at a time.")
         whole = as_outcome(outcome)
-        groups, read = read_subgroups(whole, by), coded(predictions, whole)
-        [comparison] = compare_subgroups(read, split_outcome(whole, groups, read), level).values()
+        read = coded(predictions, whole)
+        [comparison] = compare_subgroups(read, split_outcome(whole, by, read), level).values()
         return comparison
     columns = named_columns("predictions", predictions)
     if columns is None or len(columns) < 2:
@@ -192,33 +188,6 @@ def compare(
         outcomes = dict.fromkeys(outcomes, whole)
     parts = {name: assessed(read, outcomes[name]) for name, read in reads.items()}
     return Comparison(parts, whole, "horizon" if isinstance(outcome, Mapping) else "model")
-
-
-class SplitOutcome(NamedTuple):
-    """An outcome with a censoring model within each subgroup, and the subgroups that can be given figures."""
-
-    whole: Outcome
-    parts: dict[Label, Outcome]
-
-
-def read_subgroups(outcome: Outcome, by: Table) -> Factor:
-    """With the levels in the order in which they are shown."""
-    groups = present_levels(outcome.new_rows().crossed("by", by), outcome.kept)
-    if len(groups.levels) > MAX_SUBGROUPS:
-        raise InputError(
-            f"`by` makes {len(groups.levels):,} subgroups, and the limit is {MAX_SUBGROUPS}. Group a continuous "
-            "variable first."
-        )
-    levels = declared_order(by, groups.levels)
-    return Factor(np.array([levels.index(level) for level in groups.levels], np.int32)[groups.codes], levels)
-
-
-def split_outcome(outcome: Outcome, groups: Factor, coded: Predictions) -> SplitOutcome:
-    whole, given = within_subgroups(outcome, groups)
-    whole = reweighed(whole, coded)
-    return SplitOutcome(
-        whole, {groups.levels[code]: whole.restricted(groups.codes == code) for code in np.flatnonzero(given)}
-    )
 
 
 def compare_subgroups(

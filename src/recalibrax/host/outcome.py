@@ -141,6 +141,12 @@ class Outcome(Readable, HoldsDeviceArrays):
         """The padded number of rows."""
         return len(self.weighting.sampling)
 
+    def noting(self, rows: Rows) -> "Outcome":
+        """With the notes of a reader from `new_rows`, such as on labels that it merged."""
+        return replace(
+            self, notes=(*self.notes, *(note for note in rows.notes if note not in self.subjects.rows.notes))
+        )
+
     def new_rows(self) -> Rows:
         """A reader for further columns about the same subjects."""
         return replace(self.subjects.rows)

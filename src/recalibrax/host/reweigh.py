@@ -28,7 +28,7 @@ def reweighed(outcome: Outcome, *models: Predictions) -> Outcome:
     follow_up, plan = outcome.subjects.follow_up, outcome.subjects.censoring
     if outcome.weighting.censoring is None or follow_up is None:
         return outcome
-    scores = RiskScores.together([RiskScores.of(each.probabilities, _staying(each, outcome)) for each in models])
+    scores = RiskScores.together([_scores(each, outcome) for each in models])
     remedy = "Use the default, rx.ByRisk(), or add what drives the risk to the censoring model."
     if plan.by_risk:
         stratum = follow_up._replace(risk_group=None).strata(plan.strata)
@@ -67,13 +67,15 @@ def dependence_test(outcome: Outcome, scores: RiskScores) -> Test | None:
     return chi_squared_test("score", statistic * sampling.sum() / (sampling @ sampling), added) if added > 0 else None
 
 
-def _staying(predictions: Predictions, outcome: Outcome) -> int:
-    """The category of no change, whichever is the reference."""
-    coding = predictions.coding
-    if coding.single:
-        return 0
-    preferred = (NONE, outcome.target.origin, min(coding.categories, key=str))
-    return next(coding.categories.index(label) for label in preferred if label in coding.categories)
+def _scores(predictions: Predictions, outcome: Outcome) -> RiskScores:
+    """They do not depend on which category is the reference."""
+    coding, probabilities = predictions.coding, predictions.probabilities
+    if predictions.why_separate:
+        risks = [risk for label, risk in zip(coding.categories, probabilities, strict=True) if label != NONE]
+        return RiskScores.together([RiskScores.of(np.stack([1 - risk, risk]), 0) for risk in risks])
+    preferred = coding.categories if coding.single else (NONE, outcome.target.origin, min(coding.categories, key=str))
+    staying = next(label for label in preferred if label in coding.categories)
+    return RiskScores.of(probabilities, coding.categories.index(staying))
 
 
 def _share_within(stratum: np.ndarray, groups: np.ndarray) -> float:

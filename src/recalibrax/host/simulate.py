@@ -43,7 +43,8 @@ class SimulatedCohort:
         """The outcome at the horizon, with the cohort's clusters; `options` go to the outcome's constructor."""
         options = {"horizon": 1, "censoring": censoring, "cluster": self.cluster} | options
         if self.history is None:
-            return first_transition(self.time, self.event, censored=0, **options)
+            censored = 0 if (self.event == 0).any() else None
+            return first_transition(self.time, self.event, censored=censored, **options)
         return self.history.state_occupied(np.arange(len(self.time)), origin=STATES[0], **options)
 
 

@@ -17,7 +17,8 @@ def weigh_for_sites(outcome: Outcome, coded: Predictions, groups: Column) -> tup
     """The outcome with its censoring model within the sites. A site with no sampling weight is left out."""
     if groups is None:
         return reweighed(outcome, coded), None
-    sites = present_levels(outcome.new_rows().factor("groups", groups), outcome.kept)
+    rows = outcome.new_rows()
+    sites = present_levels(rows.factor("groups", groups), outcome.kept)
     count = len(sites.levels)
     if not 2 <= count <= MAX_GROUPS or count == outcome.kept.sum():
         remedy = "Leave it out." if count == 1 else "It should name each row's site, not its subject."
@@ -25,7 +26,7 @@ def weigh_for_sites(outcome: Outcome, coded: Predictions, groups: Column) -> tup
             f"`groups` must have from 2 to {MAX_GROUPS:,} different values, and fewer than there are subjects, "
             f"but has {count:,}. {remedy}"
         )
-    return reweighed(within_sites(outcome, sites), coded), sites
+    return reweighed(within_sites(outcome, sites), coded).noting(rows), sites
 
 
 def members_of(sites: Factor | None, n: int) -> list[np.ndarray]:
@@ -63,7 +64,7 @@ def read_sites(fitted: tuple[Label, ...] | None, groups: Column, rows: Rows, new
             )
         return np.full(rows.length or 0, NEW)
     factor = rows.factor(
-        "groups", np.full(rows.length or 0, groups) if isinstance(groups, Label | np.generic) else groups
+        "groups", np.full(rows.length or 0, groups) if isinstance(groups, Label | np.generic) else groups, known
     )
     codes = np.array([known.get(level, NEW) for level in factor.levels])[factor.codes]
     if not new_group and (unknown := [level for level in factor.levels if level not in known]):

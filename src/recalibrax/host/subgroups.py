@@ -1,21 +1,50 @@
 """Whether calibration differs between subgroups, and the verdict on them."""
 
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from recalibrax.host.assessment.result import Assessment
 from recalibrax.host.assessment.weighted import MEASURES
-from recalibrax.host.columns import Label
+from recalibrax.host.columns import Factor, Label, Table, declared_order, present_levels
 from recalibrax.host.display import p_value, share
+from recalibrax.host.errors import InputError
 from recalibrax.host.inference import Jackknife, Test, Uncertainty
 from recalibrax.host.outcome import Outcome
+from recalibrax.host.predictions import Predictions
+from recalibrax.host.reweigh import reweighed
 from recalibrax.host.verdict import FaultName
+from recalibrax.host.within import within_subgroups
 
 # A third of the false alarms each goes to a difference in level, one in spread, and any subgroup's own faults.
 CHECKS = 3
 DIFFERENCES: dict[FaultName, str] = {"level": "calibration_in_the_large", "spread": "slope"}
+MAX_SUBGROUPS = 200
 _MOST_NAMED = 4
+
+
+class SplitOutcome(NamedTuple):
+    """An outcome with a censoring model within each subgroup, and the subgroups that can be given figures."""
+
+    whole: Outcome
+    parts: dict[Label, Outcome]
+
+
+def split_outcome(outcome: Outcome, by: Table, coded: Predictions, missing: np.ndarray | None = None) -> SplitOutcome:
+    """The rows that are `missing` belong to no subgroup, whatever `by` holds there."""
+    rows, missing = outcome.new_rows(), np.zeros(outcome.n, bool) if missing is None else missing
+    codes, levels = present_levels(rows.crossed("by", by), outcome.kept & ~missing)
+    if len(levels) > MAX_SUBGROUPS:
+        raise InputError(
+            f"`by` makes {len(levels):,} subgroups, and the limit is {MAX_SUBGROUPS}. Group a continuous "
+            "variable first."
+        )
+    groups = Factor(np.where(missing, len(levels), codes), (*levels, "missing"))
+    whole, given = within_subgroups(outcome, groups)
+    whole = reweighed(whole, coded).noting(rows)
+    shown = [levels.index(level) for level in declared_order(by, levels)]
+    return SplitOutcome(whole, {levels[code]: whole.restricted(groups.codes == code) for code in shown if given[code]})
 
 
 def joint_uncertainty(parts: Sequence[Assessment], measures: Sequence[str], whole: Outcome) -> Uncertainty:

@@ -15,10 +15,14 @@ _SURELY_SOME = 7  # where this many are expected to reach the horizon, it is no 
 
 
 def within_subgroups(outcome: Outcome, groups: Factor) -> tuple[Outcome, np.ndarray]:
-    """The outcome with a censoring model for each subgroup that can be given figures, and which those are."""
-    small = group_sizes(outcome, groups) < FEWEST_REPORTED
-    short = (_stranded(outcome, groups, groups) > 0) & ~small
-    given = ~small & ~short
+    """The outcome with a censoring model for each subgroup that can be given figures, and which those are.
+
+    The last group holds those whose subgroup is missing.
+    """
+    named = np.arange(len(groups.levels)) < len(groups.levels) - 1
+    small = named & (group_sizes(outcome, groups) < FEWEST_REPORTED)
+    short = named & ~small & (_stranded(outcome, groups, groups) > 0)
+    given = named & ~small & ~short
     notes = small_group_notes(groups, small, "subgroup") + _short_notes(groups, short, "There are no figures")
     if not given.any():
         raise InputError(" ".join(["No subgroup can be assessed.", *map(str, notes)]))

@@ -31,9 +31,7 @@ def run(path: Path, out: Path) -> None:
     report, model = Report(analysis), analysis.model
     files = {out / REPORT: report.html().encode(), out / RESULTS: to_json(results(analysis))}
     if model is not None:
-        files[out / MODEL] = encode_model(
-            "fit" if model is analysis.fit else "posterior", model.record, labelled(config.predictions)
-        )
+        files[out / MODEL] = encode_model(model.kind, model.record, labelled(config.predictions))
     out.mkdir(parents=True, exist_ok=True)
     write_atomically(files)
     if model is None:

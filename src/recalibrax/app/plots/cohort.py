@@ -7,16 +7,20 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from recalibrax.app.plots.style import COLOURS, GUIDE, axes, literal
+from recalibrax.host.assessment.result import Assessment
 from recalibrax.host.columns import Label, Rows, Table
-from recalibrax.host.design import update
 from recalibrax.host.fit import Fit
 from recalibrax.host.outcome import Outcome
+from recalibrax.host.shrunk.result import Update
+from recalibrax.host.sites import NEW
 
 _MARKERS = "o^sDvP"
 _MOST_POINTS = 3000
 
 
-def scatter(fit: Fit, predictions: Table, *, ax: Axes | None = None, categories: Sequence[Label] | None = None) -> Axes:
+def scatter(
+    fit: Fit | Update, predictions: Table, *, ax: Axes | None = None, categories: Sequence[Label] | None = None
+) -> Axes:
     """The multinomial calibration scatter: each subject's recalibrated probability against the prediction, for every
     category.
 
@@ -26,7 +30,7 @@ def scatter(fit: Fit, predictions: Table, *, ax: Axes | None = None, categories:
     ax, coding = axes(ax), fit.record.coding
     before = coding.read(predictions, Rows(), categories)
     before = before[:, np.sort(np.random.default_rng(0).permutation(before.shape[1])[:_MOST_POINTS])]
-    after = update(coding, fit.record.layout.matrices(fit.record.values)[None], before)[0][0]
+    after = fit.apply(before, np.full(before.shape[1], NEW))[0]
     shown = range(int(coding.single), len(before))
     for code in shown:
         style: dict[str, Any] = {"color": COLOURS[code % len(COLOURS)], "marker": _MARKERS[code % len(_MARKERS)]}
@@ -51,8 +55,12 @@ def scatter(fit: Fit, predictions: Table, *, ax: Axes | None = None, categories:
     return ax
 
 
-def weights(outcome: Outcome, *, ax: Axes | None = None) -> Axes:
-    """The distribution of the censoring weights of those whose status is known, on a logarithmic count axis."""
+def weights(outcome: Outcome | Assessment, *, ax: Axes | None = None) -> Axes:
+    """The distribution of the censoring weights of those whose status is known, on a logarithmic count axis.
+
+    The default weights depend on the predictions, so give an assessment to see those that it used.
+    """
+    outcome = outcome.outcome if isinstance(outcome, Assessment) else outcome
     ax, known = axes(ax, (5.5, 3.5)), outcome.weights[outcome.weights > 0]
     ax.hist(known, bins=40, range=(known.min(), max(known.max(), known.min() + 0.1)), color=COLOURS[0], log=True)
     ax.set(xlabel="Censoring weight", ylabel="Subjects", ylim=(0.6, None))

@@ -62,6 +62,11 @@ def _measures(analysis: Analysis) -> Iterator[str]:
             "Calibration curves used a restricted cubic spline with four knots. Their distances from the diagonal "
             "(ICI, E50, E90 and Emax) are biased upward, so the lower limits inverted a simulated test."
         )
+    yield (
+        "We tested the level, the spread and the shape of each curve in turn, by likelihood ratios"
+        + ", scaled for the weights or clusters," * (not analysis.outcome.is_plain)
+        + f" with Bonferroni's correction for a {percent(1 - analysis.config.level)} chance of any false alarm."
+    )
     outcome = analysis.sample.outcome
     if analysis.subgroups:
         yield _sentence(
@@ -83,13 +88,16 @@ def _uncertainty(analysis: Analysis) -> Iterator[str]:
         (", including the estimation of the censoring weights", refitted),
         ("; with so few clusters, intervals used leave-one-out errors and Student's t", outcome.few_clusters),
     )
+    across_strata = any(note.code == "strata_follow_outcome" for _, note in analysis.notes())
+    if any(note.code == "widened_intervals" for _, note in analysis.notes()):
+        yield "Where events were few, intervals were no narrower than the fitted model expects."
     if analysis.bootstraps or analysis.fit_bootstrap:
         yield _sentence(
             (f"We also give {_INTERVALS[plan.interval]} intervals", True),
-            (" for the update", not analysis.bootstraps),
+            (" for the coefficients", not analysis.bootstraps),
             (f" from {plan.replicates:,} {_SCHEMES[plan.scheme]} replicates", True),
             (" of whole clusters", clusters),
-            (f" within {' and '.join(as_list(plan.strata))}", plan.strata),
+            (f" within {' and '.join(as_list(plan.strata))}", plan.strata and not across_strata),
             (", refitting the censoring model in each", refitted),
             (", widened for the small number of clusters", outcome.few_clusters),
         )
@@ -102,9 +110,16 @@ def _update(analysis: Analysis) -> Iterator[str]:
     else:
         model = "multinomial logistic regression on the log-ratios of the predictions to that of "
         model += f"{category(categories[0])}, with {_FORMS[form]}"
-    if analysis.fit:
+    if analysis.shrunk:
         yield _sentence(
             (f"We updated the predictions by {model}", True),
+            (", shrinking the coefficients toward no change by empirical Bayes", True),
+            (f", partially pooled over {len(analysis.shrunk.groups or ())} sites", analysis.shrunk.groups),
+        )
+    if analysis.fit:
+        yield _sentence(
+            (f"We updated the predictions by {model}", not analysis.shrunk),
+            ("For inference we also fitted that model without shrinkage", analysis.shrunk),
             (", using Firth's penalty", analysis.fit.record.firth),
             (" and profile intervals", analysis.fit.record.interval_method == "profile"),
         )
@@ -122,7 +137,10 @@ def _performance(analysis: Analysis) -> Iterator[str]:
     outcome = analysis.sample.outcome
     if validation := analysis.cross_validation:
         yield _sentence(
-            ("We compared the forms of update with no update by log loss and Brier score", True),
+            (
+                "We compared the shrunken update and each unshrunken form with no update by log loss and Brier score",
+                True,
+            ),
             (f" in {validation.fold.max() + 1}-fold cross-validation", True),
             (", keeping clusters together", outcome.clusters is not None),
             (", with the censoring weights of the whole cohort", outcome.n_unknown),

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from recalibrax import plots
-from recalibrax.app.analysis import CROSS_VALIDATION, UPDATE, Analysis
+from recalibrax.app.analysis import CROSS_VALIDATION, FIT, UPDATE, Analysis
 from recalibrax.app.report.blocks import Block, Equation, Grid, Items, Section
 from recalibrax.app.report.pictures import Picture
 from recalibrax.app.report.validation import flow, panel
@@ -22,13 +22,15 @@ from recalibrax.app.report.words import (
     scored_as,
     with_interval,
 )
-from recalibrax.host.cross_validate import NO_UPDATE, CrossValidation
+from recalibrax.host.cross_validate import NO_UPDATE, SHRUNK, CrossValidation
 from recalibrax.host.design import NAMES, Layout
 from recalibrax.host.display import number, percent, span
+from recalibrax.host.equation import equation_caption, equation_lines
 from recalibrax.host.fit import Fit
 from recalibrax.host.posterior.performance import GroupPerformance
 from recalibrax.host.posterior.record import estimate
 from recalibrax.host.posterior.result import Posterior
+from recalibrax.host.shrunk.result import Update
 
 _HELD_OUT = ("calibration_in_the_large", "slope")
 _MOST_SITES = 60
@@ -41,7 +43,10 @@ _RULES = {
 
 def sections(analysis: Analysis) -> Iterator[Section]:
     fit, validation = analysis.fit, analysis.cross_validation
-    yield Section(UPDATE, list(_fit(analysis, fit)) if fit else [analysis.failures[UPDATE]])
+    if analysis.shrunk:
+        yield Section(UPDATE, list(_shrunk(analysis, analysis.shrunk)))
+    if fit or FIT in analysis.failures:
+        yield Section(FIT, list(_fit(analysis, fit)) if fit else [analysis.failures[FIT]])
     if validation:
         yield Section(CROSS_VALIDATION, list(_cross_validation(analysis, validation)))
     if analysis.posterior:
@@ -51,40 +56,38 @@ def sections(analysis: Analysis) -> Iterator[Section]:
 
 
 def equation(layout: Layout, values: np.ndarray) -> Equation:
-    """Fixed zeros are not written."""
-    reference, *destinations = layout.coding.categories
-    shown = layout.basis.any(2) | np.eye(len(destinations), len(destinations) + 1, 1, bool)
+    return Equation(equation_lines(layout, values), equation_caption(layout))
 
-    def log_odds(letter: str, label: object) -> str:
-        return f"logit({letter})" if layout.coding.single else f"log({letter}[{label}] / {letter}[{reference}])"
 
-    lines = []
-    for label, row, used in zip(destinations, layout.matrices(values), shown, strict=True):
-        terms = [
-            f"{value:+.4f} {log_odds('p', other)}"
-            for value, other, use in zip(row[1:], destinations, used[1:], strict=True)
-            if use
-        ]
-        lines.append(" ".join([f"{log_odds('q', label)} = {row[0]:.4f}", *(f"{term[0]} {term[1:]}" for term in terms)]))
-    caption = "p is the predicted risk, and q the updated one."
-    caption += "" if layout.coding.single else " Each subject's updated risks sum to 1."
-    caption += f" A prediction is first raised to {layout.coding.floor:g}." if layout.coding.floor else ""
-    caption += (
-        " A structural zero stays 0, and its log-ratio counts as the mean of the others, the reference's 0 included."
-        if layout.coding.structural
-        else ""
+def _shrunk(analysis: Analysis, update: Update) -> Iterator[Block]:
+    yield (
+        "This is the update that is saved. Its coefficients are shrunk toward no change, by amounts learned from the "
+        "data, so that it does not repeat this cohort's noise."
     )
-    return Equation(lines, caption)
+    lines, caption = equation(update.record.layout, update.coefficients)
+    yield Equation(lines, caption + " This is the update of the average site, and of a new one." * bool(update.groups))
+    if update.groups and len(update.groups) <= _MOST_SITES:
+        yield Grid(*update.record.site_table(), "Each site's update, partially pooled.")
+    if not update.groups:
+        yield from _effect(analysis, update)
+
+
+def _effect(analysis: Analysis, model: Fit | Update) -> Iterator[Block]:
+    if len(model.destinations) > 1:
+        kept = {label: risks[analysis.sample.outcome.kept] for label, risks in analysis.sample.risks.items()}
+        caption = "What the update does to each prediction. This shows its effect, and not its performance."
+        yield Picture(lambda axs: plots.scatter(model, kept, ax=axs[0]), caption, (3.9, 3.9))
 
 
 def _fit(analysis: Analysis, fit: Fit) -> Iterator[Block]:
     record, layout, bootstrap = fit.record, fit.record.layout, analysis.fit_bootstrap
     count = len(fit.destinations)
     how = "Firth's penalised likelihood" if record.firth else "maximum likelihood"
-    yield f"{capital(candidate(scored_as(fit.form, count), count))}, fitted by {how}. {record.verdict()}"
-    if analysis.posterior:
-        yield "This fit is for comparison. The update that is saved is the posterior, below."
-    yield equation(layout, record.values)
+    yield f"{capital(candidate(scored_as(fit.form, count), count))}, fitted by {how}."
+    if analysis.saved_part == FIT:
+        yield equation(layout, record.values)
+    else:
+        yield "These unshrunken coefficients are for inference. They are not the update that is saved."
     columns = {
         "Coefficient": layout.names,
         "Estimate": [*map(number, record.values)],
@@ -102,10 +105,8 @@ def _fit(analysis: Analysis, fit: Fit) -> Iterator[Block]:
         columns["Bootstrap"] = [*map(span, *ends)]
     test = fit.lr_test or fit.wald_test
     yield _grid(columns, f"Test of ideal calibration: {test}." if test else "")
-    if count > 1:
-        kept = {label: risks[analysis.sample.outcome.kept] for label, risks in analysis.sample.risks.items()}
-        caption = "What the update does to each prediction. This shows its effect, and not its performance."
-        yield Picture(lambda axs: plots.scatter(fit, kept, ax=axs[0]), caption, (3.9, 3.9))
+    if analysis.saved_part == FIT:
+        yield from _effect(analysis, fit)
 
 
 def _grid(columns: dict[str, Sequence[str]], caption: str) -> Grid:
@@ -126,14 +127,16 @@ def _cross_validation(analysis: Analysis, validation: CrossValidation) -> Iterat
                 f"{validation.losses.of(name, loss).value:.4f}",
                 "" if name == NO_UPDATE else change(validation.difference(name, loss=loss)),
             ]
-    caption = "The recommendation is marked: the simplest update whose log loss these data cannot tell from the best."
+    caption = (
+        "The recommendation is marked: the better of no update and the shrunken one, unless a form is clearly better."
+    )
     if validation.separate_sums:
         caption += f" Before renormalising, the separate fits summed to {span(*validation.separate_sums[:2])}."
     yield Grid(
         ["Update", "Log loss", "Change", "Brier score", "Change"], rows, caption, names.index(validation.recommended)
     )
     shown = dict.fromkeys(
-        [NO_UPDATE, validation.recommended, scored_as(analysis.config.update.form, count), "posterior"]
+        [NO_UPDATE, SHRUNK, validation.recommended, scored_as(analysis.config.update.form, count), "posterior"]
     )
     rows = [
         [

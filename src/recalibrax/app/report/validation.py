@@ -21,7 +21,7 @@ _MOST_PANELS = 12
 
 
 def cohort(analysis: Analysis) -> Section:
-    sample, outcome = analysis.sample, analysis.sample.outcome
+    sample, outcome = analysis.sample, analysis.outcome
     plan, rows = outcome.subjects.censoring, []
     for label, each in analysis.transitions.items():
         found = each.laid_out.cohort
@@ -97,16 +97,19 @@ def _transition(analysis: Analysis, assessment: Assessment) -> Beside:
 
 
 def comparisons(analysis: Analysis) -> Iterator[Section]:
-    blocks = [block for column, each in analysis.subgroups.items() for block in _compared(column, each)]
+    blocks = [
+        block for column, each in analysis.subgroups.items() for block in _compared(column, each.before, each.after)
+    ]
     if blocks:
-        yield Section("Subgroups", ["Before any update. Censoring is estimated within each subgroup.", *blocks])
+        lead = "Before any update, except where a column says otherwise. Censoring is estimated within each subgroup."
+        yield Section("Subgroups", [lead, *blocks])
     if analysis.horizons:
         unit = analysis.config.target.time_unit
         lead = "Before any update. The differences are paired, since the subjects are the same."
-        yield Section("Horizons", [lead, *_compared(f"horizon ({unit})" if unit else "horizon", analysis.horizons)])
+        yield Section("Horizons", [lead, *_compared(f"horizon ({unit})" if unit else "horizon", analysis.horizons, {})])
 
 
-def _compared(by: str, comparisons: Mapping[Label, Comparison]) -> Iterator[Block]:
+def _compared(by: str, comparisons: Mapping[Label, Comparison], after: Mapping[Label, Comparison]) -> Iterator[Block]:
     for label, comparison in comparisons.items():
         first, *others = comparison
         rows = [
@@ -115,17 +118,27 @@ def _compared(by: str, comparisons: Mapping[Label, Comparison]) -> Iterator[Bloc
                 f"{each.laid_out.cohort.n:,}",
                 f"{each.laid_out.cohort.counts[1]:,}",
                 *(with_interval(each[key]) for key in _COMPARED),
+                *([with_interval(after[label][name]["observed_expected"])] if after else []),
             ]
             for name, each in comparison.items()
         ]
         for name in others:
             difference = comparison.difference(name)
-            rows.append([f"{name} minus {first}", "", "", *(with_interval(difference[key]) for key in _COMPARED)])
+            rows.append(
+                [
+                    f"{name} minus {first}",
+                    "",
+                    "",
+                    *(with_interval(difference[key]) for key in _COMPARED),
+                    *[""] * bool(after),
+                ]
+            )
         header = [
             f"{risk_of(comparison[first])}, by {by}",
             "Subjects",
             "Events",
             *(MEASURES[key][0] for key in _COMPARED),
+            *["O/E after the update"] * bool(after),
         ]
         yield Grid(
             header,

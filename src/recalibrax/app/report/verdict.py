@@ -1,84 +1,138 @@
 """The opening of the report: what the data show, and whether to use the update, in plain words."""
 
-from recalibrax.app.analysis import POSTERIOR, UPDATE, Analysis
+from collections.abc import Iterator
+
+from recalibrax.app.analysis import FIT, POSTERIOR, UPDATE, Analysis, Subgroups
 from recalibrax.app.report.blocks import Items, Section
 from recalibrax.app.report.words import candidate, in_a_series, risk_of, scored_as
-from recalibrax.host.cross_validate import NO_UPDATE, CrossValidation
+from recalibrax.host.assessment.result import Assessment
+from recalibrax.host.columns import Label
+from recalibrax.host.cross_validate import NO_UPDATE, SHRUNK, CrossValidation
 from recalibrax.host.display import share
 from recalibrax.host.errors import plural
-from recalibrax.host.inference import Estimate
+from recalibrax.host.verdict import held_out_effect, with_caveat
+
+_MOST_NAMED = 4
 
 
 def verdict(analysis: Analysis) -> Section:
-    pairs = []
-    for each in analysis.transitions.values():
-        cohort, sentence = each.laid_out.cohort, each.verdict()
-        means = f"On average {share(cohort.mean_predicted[1])} was predicted and {share(cohort.observed[1])} observed"
-        means += f" ({plural(cohort.counts[1], 'event')})."
-        pairs.append((risk_of(each), sentence if "the observed risk" in sentence else f"{means} {sentence}"))
-    if advice := _advice(analysis):
-        pairs.append(("Whether to update", advice))
-    if analysis.evaluation:
-        pairs.append(("In the holdout", analysis.evaluation.verdict()))
-    pairs.append(("The saved update", _saved(analysis)))
+    pairs = list(verdicts(analysis))
     if notes := analysis.notes():
         pairs.append(("Before you publish", str(notes[0][1]) if len(notes) == 1 else f"Read the {len(notes)} notes."))
     return Section("Verdict", [Items(pairs)])
 
 
+def verdicts(analysis: Analysis) -> Iterator[tuple[str, str]]:
+    """Each under its heading."""
+    for each in analysis.transitions.values():
+        yield risk_of(each), _transition(each)
+    for column, subgroups in analysis.subgroups.items():
+        for label, each in analysis.transitions.items():
+            yield f"{risk_of(each)}, by {column}", _subgroups(subgroups, label, each)
+    if advice := _advice(analysis):
+        yield "Whether to update", advice
+    if analysis.evaluation:
+        yield "In the holdout", analysis.evaluation.verdict()
+    yield "The saved update", _saved(analysis)
+
+
+def _transition(assessment: Assessment) -> str:
+    cohort = assessment.laid_out.cohort
+    events = f"{plural(cohort.counts[1], 'event')}"
+    if "level" in assessment.faults:
+        return f"{assessment.verdict()} That rests on {events}."
+    means = f"On average {share(cohort.mean_predicted[1])} was predicted and {share(cohort.observed[1])} observed"
+    return f"{means} ({events}). {assessment.verdict()}"
+
+
+def _subgroups(subgroups: Subgroups, label: Label, whole: Assessment) -> str:
+    before, after = subgroups.before[label], subgroups.after.get(label)
+    found = before.findings(whole.faults)
+    text = " ".join(found) or "These data show no difference between the subgroups, and no fault of one alone."
+    if after is None or not (found or whole.faults):
+        return with_caveat(text, before.notes)
+    # No update repairs a shape, so that would only be said twice.
+    remaining = after.findings(["shape"])
+    text += " After the saved update, " + (
+        f"faults remain. {' '.join(remaining)}" if remaining else "no subgroup's level or spread is clearly off."
+    )
+    ratios = {name: (each["observed_expected"], after[name]["observed_expected"]) for name, each in before.items()}
+    worse = [
+        f"{name} (O/E from {old.value:.2f} to {new.value:.2f})"
+        for name, (old, new) in ratios.items()
+        if abs(new.value - 1) > abs(old.value - 1) and (new.lower > 1 or new.upper < 1)
+    ]
+    if remaining and worse:
+        text += f" The update makes the level worse in {in_a_series(worse[:_MOST_NAMED])}."
+    return with_caveat(text, before.notes)
+
+
 def _advice(analysis: Analysis) -> str:
+    advice = _held_out_advice(analysis)
+    gaps = [
+        column
+        for column, subgroups in analysis.subgroups.items()
+        if column != analysis.config.sites and any(each.differs for each in subgroups.after.values())
+    ]
+    if not gaps:
+        return advice
+    key = "posterior.groups" if analysis.config.posterior else "update.groups"
+    method = " with `update.method = 'shrunk'`" * (analysis.saved_part == FIT)
+    return (
+        f"Not with the saved update, which leaves the gap by {in_a_series(gaps)}. To give each subgroup an update of "
+        f"its own, set `{key} = {gaps[0]!r}`{method}." + f" For the cohort as a whole: {advice}" * bool(advice)
+    )
+
+
+def _held_out_advice(analysis: Analysis) -> str:
     validation, count = analysis.cross_validation, len(analysis.coded.coding.categories) - 1
     if analysis.by_site:
-        within, new = map(_effect, analysis.by_site.change.values())
-        if within == new:
-            return f"For held-out subjects, at the same sites and at a site left out, the posterior {within}."
-        return (
-            f"For held-out subjects at the same sites, the posterior {within}. At a site left out of the fit, it {new}."
-        )
+        return analysis.by_site.verdict()
+    if analysis.coded.why_separate:
+        return ""
     if validation is None:
         return "" if analysis.evaluation else "That was not measured. It takes cross-validation or a holdout."
-    if len(validation.held_out) == 1:
-        return "Cross-validation cannot tell, since no update could be fitted in every fold."
-    unscored = [candidate(name, count) for name in validation.failed]
-    caveat = f" It could not score {in_a_series(unscored)}, for want of an estimate in some fold." if unscored else ""
     if validation.recommended == NO_UPDATE:
-        best = f"the best update ({candidate(validation.best, count)}) gained no more than chance could explain"
-        reason = "none of the updates did better" if validation.best == NO_UPDATE else best
-        return f"Cross-validation recommends leaving the predictions as they are: {reason}.{caveat}"
-    return f"Cross-validation recommends an update: {candidate(validation.recommended, count)}.{caveat}"
-
-
-def _effect(change: Estimate) -> str:
-    return (
-        "predicted better than no update"
-        if change.upper < 0
-        else "predicted worse than no update"
-        if change.lower > 0
-        else "was not clearly better or worse than no update"
-    )
+        return (
+            "Cross-validation recommends leaving the predictions as they are: held out, the shrunken update did no "
+            "better, and no other clearly better."
+        )
+    if validation.recommended == SHRUNK:
+        return "Cross-validation recommends the shrunken update."
+    return f"Cross-validation recommends an unshrunken update: {candidate(validation.recommended, count)}."
 
 
 def _saved(analysis: Analysis) -> str:
     model, count = analysis.model, len(analysis.coded.coding.categories) - 1
     if model is None:
-        return f"There is none. {analysis.failures[POSTERIOR if analysis.config.posterior else UPDATE]}"
+        return f"There is none. {analysis.failures[analysis.saved_part]}"
     form = scored_as(model.form, count)
-    if analysis.posterior:
-        sites = f", for each of {len(analysis.posterior.groups)} sites" if analysis.posterior.groups else ""
-        text, form = f"recalibration.json holds the posterior ({candidate(form, count)}){sites}.", "posterior"
-    else:
-        text = f"recalibration.json holds the update that the configuration asks for: {candidate(form, count)}."
-    return text + _standing(analysis.cross_validation, form, analysis.config.update.firth)
+    what, name = {
+        UPDATE: ("the shrunken update", SHRUNK),
+        POSTERIOR: ("the posterior", "posterior"),
+        FIT: ("the unshrunken fit that the configuration asks for", form),
+    }[analysis.saved_part]
+    sites = f", for each of {len(model.groups)} sites" if model.groups else ""
+    text = f"recalibration.json holds {what} ({candidate(form, count)}){sites}."
+    if analysis.cross_validation is None:
+        return text
+    if analysis.saved_part == FIT and analysis.config.update.firth:
+        return f"{text} Cross-validation scored the fits without Firth's penalty."
+    return text + _standing(analysis.cross_validation, name)
 
 
-def _standing(validation: CrossValidation | None, name: str, firth: bool) -> str:
-    if validation is None or (firth and name != "posterior"):
-        return "" if validation is None else " Cross-validation scored the fits without Firth's penalty."
+def _standing(validation: CrossValidation, name: str) -> str:
     if name in validation.failed:
         return " It could not be fitted in every fold, so it is fragile."
     if name not in validation.held_out:
         return ""
-    text = f" For held-out subjects, it {_effect(validation.difference(name))}."
-    if name != "posterior" and validation.recommended not in (name, NO_UPDATE):
-        text += f" To follow the recommendation, set `update.form` to {validation.recommended!r}."
-    return text
+    text, advised = (
+        f" For held-out subjects, it {held_out_effect(validation.difference(name))}.",
+        validation.recommended,
+    )
+    if name == "posterior" or advised in (name, NO_UPDATE):
+        return text
+    if advised == SHRUNK:
+        return f"{text} To follow the recommendation, set `update.method = 'shrunk'`."
+    keys = f"`update.method = 'maximum_likelihood'` and `update.form = {advised!r}`"
+    return f"{text} To follow the recommendation, set {keys}."

@@ -39,6 +39,7 @@ def candidate(name: str, destinations: int) -> str:
     return {
         "none": "no update",
         "intercept": "intercepts only" if destinations > 1 else "intercept only",
+        "shrunk": "shrunken update",
         "separate": "separate fits, renormalised",
         "posterior": "posterior",
     }.get(name, f"{name} form")

@@ -16,6 +16,7 @@ from recalibrax.host.columns import Factor, Label, cross
 from recalibrax.host.display import number
 from recalibrax.host.errors import InputError, Note
 from recalibrax.host.inference import Jackknife, jackknife
+from recalibrax.host.labels import spelt_as
 from recalibrax.host.outcome import Outcome, weigh
 from recalibrax.host.reweigh import SIGNIFICANT
 from recalibrax.host.runtime import compiled, in_float64, padded_part, padded_size, put
@@ -92,6 +93,7 @@ def pseudo_notes(laid_out: LaidOut, measured: Measured, link: str) -> list[Note]
 
 def _state_code(outcome: Outcome, event: Label) -> Array:
     levels = outcome.subjects.status.levels
+    event = spelt_as(event, levels)
     return put(np.array(levels.index(event) if event in levels else len(levels), np.int32))
 
 

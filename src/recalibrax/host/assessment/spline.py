@@ -18,9 +18,11 @@ FREE = {"large": np.array([1.0, 0, 0, 0]), "line": np.array([1.0, 1, 0, 0]), "cu
 _ALIASED = 1e-7  # a spline term this nearly linear in the others is only rounding
 
 
-def to_link(risk: np.ndarray, link: str) -> np.ndarray:
+def to_link(risk: np.ndarray, link: str, rest: np.ndarray | None = None) -> np.ndarray:
+    """`rest` is 1 - risk, where that is known to more digits."""
     with np.errstate(divide="ignore"):
-        return special.logit(risk) if link == "logit" else np.log(-np.log1p(-risk))
+        log_rest = np.log1p(-risk) if rest is None else np.where(risk < 0.5, np.log1p(-risk), np.log(rest))
+        return np.log(risk) - log_rest if link == "logit" else np.log(-log_rest)
 
 
 def from_link(linear: np.ndarray, link: str) -> np.ndarray:

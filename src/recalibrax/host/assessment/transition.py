@@ -11,6 +11,7 @@ from recalibrax.core.measures import Ranked
 from recalibrax.core.refit import Parameters
 from recalibrax.core.status import Status
 from recalibrax.host.assessment.spline import FREE, IDEAL, Spline, to_link, weighted_quantiles
+from recalibrax.host.coding import rest_of
 from recalibrax.host.cohort import Cohort, describe_cohort
 from recalibrax.host.columns import Label
 from recalibrax.host.design import maximum_likelihood
@@ -71,7 +72,8 @@ class LaidOut(HoldsDeviceArrays):
 def lay_out(predictions: Predictions, outcome: Outcome, link: str = "logit", masked: bool = False) -> LaidOut:
     """`masked` allows for structural zeros even if there are none, so that several transitions have one shape."""
     risks, sampling = predictions.probabilities[1], outcome.subjects.sampling
-    x, order = to_link(risks, link), np.argsort(risks).astype(np.int32)
+    x = to_link(risks, link, predictions.probabilities[0])
+    order = np.argsort(x).astype(np.int32)
     kept = order[outcome.kept[order]]
     usable = kept[np.isfinite(x[kept])]
     if not len(usable):
@@ -83,7 +85,7 @@ def lay_out(predictions: Predictions, outcome: Outcome, link: str = "logit", mas
     )
     model, report = spline.model(x, outcome, masked or not np.isfinite(x).all())
     ascending = risks[order]
-    rank = np.cumsum(np.diff(ascending, prepend=ascending[0]) > 0, dtype=np.int32)
+    rank = np.cumsum(np.append(False, x[order][1:] > x[order][:-1]), dtype=np.int32)
     # Padding points at padding, where every weight is 0.
     ranked = Ranked(
         put(order, outcome.size, outcome.size - 1),
@@ -108,7 +110,7 @@ def each_category(predictions: Predictions) -> dict[Label, Predictions]:
     for label in implied + [label for label in coding.listed if label in coding.categories]:
         code = coding.categories.index(label)
         single = Coding(
-            (f"not {label}", label),
+            (rest_of(label), label),
             single=True,
             structural=(label,) if label in coding.structural else (),
             floor=coding.floor,
@@ -118,6 +120,9 @@ def each_category(predictions: Predictions) -> dict[Label, Predictions]:
             sole, predictions.probabilities[code], predictions.probabilities[code].clip(max=np.nextafter(1, 0))
         )
         split[label] = Predictions(
-            single, np.stack([1 - risk, risk]), (predictions.category == code).astype(np.int32), predictions.notes
+            single,
+            np.stack([predictions.rest(code), risk]),
+            (predictions.category == code).astype(np.int32),
+            predictions.notes,
         )
     return split

@@ -147,7 +147,7 @@ class Posterior(Recorded):
 
     @cached_property
     def idata(self) -> Any:
-        """An ArviZ DataTree of the draws and the sampler's statistics. It holds no subject-level data."""
+        """The draws and the sampler's statistics for ArviZ: a DataTree, or InferenceData under ArviZ 0."""
         return self.to_arviz()
 
     def to_arviz(self, *, predictive: bool = False, log_likelihood: bool = False, seed: int = 0) -> Any:

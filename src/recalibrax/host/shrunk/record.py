@@ -43,7 +43,7 @@ class UpdateRecord:
         check_choice("form", self.form, FORMS)
         self.cohort.require_categories(len(self.coding.categories))
         count = len(self.layout.ideal)
-        arrays = {"values": (self.values, (count,))}
+        arrays: dict[str, tuple[np.ndarray, tuple[int, ...]]] = {"values": (self.values, (count,))}
         if (groups := self.groups) is not None:
             arrays["groups.values"] = groups.values, (len(set(groups.labels)), count)
             arrays["sizes"] = np.array(groups.sizes), (len(groups.labels),)
