@@ -128,10 +128,12 @@ def _combine(root: Array, linear: Array, precision: Array) -> Normal:
     return Normal(centre, factor, centre @ centre / 2 - jnp.log(jnp.diag(lower)).sum())
 
 
-def log_posterior_of_scales(latent: Array, prior: Hierarchy, quadratic: Quadratic) -> tuple[Array, Roots]:
-    """The Laplace evidence times the prior of the `latent` scales, up to a constant; and the roots that they give."""
+def log_posterior_of_scales(
+    latent: Array, precision: Array, prior: Hierarchy, quadratic: Quadratic
+) -> tuple[Array, Roots]:
+    """The Laplace evidence times a normal prior on the `latent` scales, up to a constant; and their roots."""
     roots = prior.roots(latent)
-    return condition(roots, quadratic).log_evidence - latent @ latent / 2, roots
+    return condition(roots, quadratic).log_evidence - latent @ precision @ latent / 2, roots
 
 
 class Mode(NamedTuple):

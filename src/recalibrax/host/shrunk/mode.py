@@ -1,6 +1,8 @@
 """The posterior mode of an update, with the scales of its prior learned from the Laplace evidence."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -19,7 +21,9 @@ from recalibrax.host.runtime import compiled, in_float64
 from recalibrax.host.sites import members_of
 
 # Tighter than the posterior's, which must keep its intervals' level: this one has only to predict.
-PRIOR = Adaptive(intercept=0.15, slope=0.1, shape=2.0)
+PRIOR = Adaptive(intercept=0.3, slope=0.15, shape=2.0)
+# Of the overall latent scales: a model that is far off in one way is seldom right in the others.
+CORRELATION = 0.8
 
 _WIDE_START = 1.5  # of the latent scales; a search from narrow ones can miss a large fault
 _LATENT_RANGE = -8.0, 8.0
@@ -59,23 +63,31 @@ def _alternate(likelihood: GroupedLikelihood, prior: Hierarchy) -> tuple[Mode, n
     """The mode given the scales, then the scales given the likelihood's expansion there, until neither moves."""
     groups, count = likelihood.shift.shape
     quadratic = Quadratic(np.zeros((groups, count)), np.zeros((groups, count, count)))  # type: ignore[arg-type]
+    correlations = np.eye(prior.size)
+    overall = correlations[: prior.overall.size, : prior.overall.size]
+    overall[overall == 0] = CORRELATION
+    evidence = partial(_evidence_at, np.linalg.inv(correlations), prior)
     latent, mode = np.full(prior.size, _WIDE_START), None
     for _ in range(_MOST_ROUNDS):
-        (_, roots), _ = _evidence(latent, prior, quadratic)
+        (_, roots), _ = evidence(quadratic, latent)
         earlier, mode = mode, find_mode(likelihood, roots, mode)
         if earlier is not None and np.abs(np.asarray(mode.theta) - np.asarray(earlier.theta)).max() < _SETTLED:
             break
         quadratic = jax.device_get(mode.quadratic)
-        latent = _best_scales(prior, quadratic, latent)
+        latent = _best_scales(partial(evidence, quadratic), latent)
     assert mode is not None
     return mode, latent
 
 
-def _best_scales(prior: Hierarchy, quadratic: Quadratic, start: np.ndarray) -> np.ndarray:
+def _evidence_at(precision: np.ndarray, prior: Hierarchy, quadratic: Quadratic, latent: np.ndarray) -> Any:
+    return _evidence(latent, precision, prior, quadratic)
+
+
+def _best_scales(evidence: Callable[[np.ndarray], Any], start: np.ndarray) -> np.ndarray:
     from scipy.optimize import minimize
 
     def loss(latent: np.ndarray) -> tuple[float, np.ndarray]:
-        (value, _), gradient = _evidence(latent, prior, quadratic)
+        (value, _), gradient = evidence(latent)
         return -float(value), -np.asarray(gradient)
 
     options = {"ftol": 1e-15, "gtol": _SETTLED}
