@@ -17,9 +17,9 @@ from fresh import print_header, print_row, timed
 from threadpoolctl import threadpool_limits
 
 import recalibrax as rx
+from recalibrax.host.base.runtime import core_count
 from recalibrax.host.bootstrap.dispatch import choose_batching, dispatch
 from recalibrax.host.bootstrap.schemes import build_scheme, sampling_frame
-from recalibrax.host.runtime import core_count
 
 THREE = [0.2, 0.15, 0.1]
 # name: title, subjects, censoring model, target ratio, settings of the cohort

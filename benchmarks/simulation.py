@@ -18,7 +18,7 @@ from scipy.special import logit
 from threadpoolctl import threadpool_limits
 
 import recalibrax as rx
-from recalibrax.host.runtime import core_count
+from recalibrax.host.base.runtime import core_count
 
 SETTINGS = {"risks": 0.2, "intercept": -0.2, "slope": 0.8, "censored": 0.3}
 

@@ -7,11 +7,11 @@ import sys
 
 import pytest
 
-from recalibrax.host import cgroups
-from recalibrax.host.errors import InputError
-from recalibrax.host.limits import host_memory
-from recalibrax.host.runtime import core_count
-from recalibrax.host.storage import write_atomically
+from recalibrax.host.base import cgroups
+from recalibrax.host.base.errors import InputError
+from recalibrax.host.base.limits import host_memory
+from recalibrax.host.base.runtime import core_count
+from recalibrax.host.base.storage import write_atomically
 
 posix = pytest.mark.skipif(os.name != "posix", reason="POSIX permissions and forks")
 

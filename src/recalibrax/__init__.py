@@ -9,4 +9,4 @@ import lazy_loader
 
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
 
-importlib.import_module("recalibrax.host.forks")  # at once, to see a fork after the user's own code started JAX
+importlib.import_module("recalibrax.host.base.forks")  # at once, to see a fork after the user's own code started JAX

@@ -7,7 +7,7 @@ or a fit that does not exist, gives NaN in its own lane only.
 from recalibrax.core.recalibration import Coefficients, Recalibration
 from recalibrax.core.simulate import competing_risks, illness_death
 from recalibrax.core.status import Status
-from recalibrax.host.traceable import (
+from recalibrax.host.tools.functional import (
     calibration_penalty,
     category_at,
     cox_weights,

@@ -1,5 +1,5 @@
 """Priors for `rx.posterior`, all centred on ideal calibration."""
 
-from recalibrax.host.posterior.priors import Adaptive, Normal, NumPyro
+from recalibrax.host.update.priors import Adaptive, Normal, NumPyro
 
 __all__ = ["Adaptive", "Normal", "NumPyro"]

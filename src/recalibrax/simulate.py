@@ -1,5 +1,5 @@
 """Simulated cohorts with known true risks. The horizon is 1."""
 
-from recalibrax.host.simulate import SimulatedCohort, competing_risks, illness_death, scenario
+from recalibrax.host.tools.simulate import SimulatedCohort, competing_risks, illness_death, scenario
 
 __all__ = ["SimulatedCohort", "competing_risks", "illness_death", "scenario"]

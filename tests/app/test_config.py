@@ -3,7 +3,7 @@
 import pytest
 
 from recalibrax.app.config import load_config
-from recalibrax.host.errors import InputError
+from recalibrax.host.base.errors import InputError
 
 BASE = """
 [data]

@@ -16,7 +16,7 @@ from recalibrax.app.files.read import read_table
 from recalibrax.app.files.table import Table
 from recalibrax.app.sample import read_sample
 from recalibrax.app.vocabulary import vocabulary_of
-from recalibrax.host.predictions import read_predictions
+from recalibrax.host.data.predictions import read_predictions
 
 COHORT = pd.DataFrame({"time": [1, 1, 2, 2, 3, 3], "status": [1, 0, 1, 2, 0, 1], "risk": 0.2})
 TIMED = {"outcome": {"column": "status", "time": "time"}, "target": {"horizon": 2.5}, "predictions": {"1": "risk"}}

@@ -12,7 +12,7 @@ import pytest
 
 from recalibrax.app.files import delimited
 from recalibrax.app.files.read import read_table
-from recalibrax.host.errors import InputError
+from recalibrax.host.base.errors import InputError
 
 CLEAN = "id,time,event,risk_5y\n007,1.5,décès,0.25\n008,1200,censored,0.125\n010,30.25,décès,0.5\n"
 SAMPLES = Path(__file__).with_name("samples")
@@ -203,7 +203,7 @@ def test_many_accents_or_one_on_the_last_line(tmp_path, words, encoding):
 def test_gzip(tmp_path, monkeypatch):
     (path := tmp_path / "a.csv.gz").write_bytes(gzip.compress((CLEAN + "\n" * 10_000).encode()))
     assert values(path) == FRAME.to_dict("list")
-    monkeypatch.setattr("recalibrax.host.limits.host_memory", lambda: 10_000)
+    monkeypatch.setattr("recalibrax.host.base.limits.host_memory", lambda: 10_000)
     with pytest.raises(InputError, match="GiB of memory"):
         read_table(path)
 

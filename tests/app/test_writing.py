@@ -14,7 +14,7 @@ from pyarrow import parquet
 
 from recalibrax.app.files.read import read_table
 from recalibrax.app.files.write import extended
-from recalibrax.host.errors import InputError
+from recalibrax.host.base.errors import InputError
 
 TEXT = 'id;note;p;n\r\n007;"a;b";0,50;1\r\n008;=1+1 é;0,25;\r\n'
 ADDED = {"new": np.array([0.125, np.nan])}

@@ -9,7 +9,7 @@ from oracles import codes, line, two_groups
 from scipy import special
 
 import recalibrax as rx
-from recalibrax.host import folds
+from recalibrax.host.update import folds
 
 
 def simulated(seed, **settings):

@@ -115,7 +115,7 @@ def test_the_nodes_match_the_rows_on_awkward_input(name):
 def test_the_anchor_matches_the_rows_on_awkward_input(settings, monkeypatch):
     settings = {"risks": [0.3, 0.2]} | settings
     if settings.pop("plain", False):
-        monkeypatch.setattr("recalibrax.host.bootstrap.shortcuts._MOST_CURVATURE_COLUMNS", 0)
+        monkeypatch.setattr("recalibrax.host.update.shortcuts._MOST_CURVATURE_COLUMNS", 0)
     outlier = settings.pop("outlier", False)
     cohort, counts = rx.simulate.competing_risks(1000, **settings), resamples(1000, 30)
     p = np.column_stack(list(cohort.predictions.values()))
@@ -304,7 +304,7 @@ def test_bad_requests_name_their_cause(fit, options, message):
 
 
 def test_a_request_that_cannot_fit_is_refused_with_its_size(fit, monkeypatch):
-    monkeypatch.setattr("recalibrax.host.limits.host_memory", lambda: 2**30)
+    monkeypatch.setattr("recalibrax.host.base.limits.host_memory", lambda: 2**30)
     with pytest.raises(rx.InputError, match=r"50,000,000 replicates .* 4\.1 GiB .* 1\.0 GiB"):
         fit.bootstrap(50_000_000)
 

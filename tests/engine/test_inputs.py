@@ -12,8 +12,8 @@ from oracles import codes
 from scipy.special import expit
 
 import recalibrax as rx
-from recalibrax.host.columns import Rows, is_categorical
-from recalibrax.host.predictions import read_predictions
+from recalibrax.host.base.columns import ColumnReader, is_categorical
+from recalibrax.host.data.predictions import read_predictions
 
 DATES = pd.to_datetime(["1970-01-02", "1970-01-13", "1970-03-01"])
 
@@ -33,15 +33,15 @@ DATES = pd.to_datetime(["1970-01-02", "1970-01-13", "1970-03-01"])
     ],
 )
 def test_a_date_is_a_number_of_days(column):
-    assert not is_categorical(column, Rows().array("enrolled", column))
-    assert Rows().quantity("enrolled", column).tolist() == [1, 12, 59]
+    assert not is_categorical(column, ColumnReader().array("enrolled", column))
+    assert ColumnReader().quantity("enrolled", column).tolist() == [1, 12, 59]
 
 
 def test_dates_that_cannot_be_read_one_way_are_refused():
     with pytest.raises(rx.InputError, match="'01/02/2024' may have the day or the month first"):
-        Rows().quantity("enrolled", ["01/01/2024", "01/02/2024"])
+        ColumnReader().quantity("enrolled", ["01/01/2024", "01/02/2024"])
     with pytest.raises(rx.InputError, match="'2024-02-30' is not one"):
-        Rows().quantity("enrolled", ["2024-01-30", "2024-02-30"])
+        ColumnReader().quantity("enrolled", ["2024-01-30", "2024-02-30"])
 
 
 @pytest.mark.parametrize(

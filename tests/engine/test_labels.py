@@ -8,8 +8,8 @@ from numpy.testing import assert_allclose
 from oracles import codes
 
 import recalibrax as rx
-from recalibrax.host.columns import Rows
-from recalibrax.host.predictions import code_predictions, read_predictions
+from recalibrax.host.base.columns import ColumnReader
+from recalibrax.host.data.predictions import code_predictions, read_predictions
 
 TIME, RISK = [1, 1, 2, 2, 3, 3], [0.2] * 6
 
@@ -64,11 +64,11 @@ def test_the_other_of_two_labels_does_not_compete(labels):
     ],
 )
 def test_distinct_codes_stay_distinct(labels):
-    assert sorted(Rows().factor("codes", labels).levels) == sorted(labels)
+    assert sorted(ColumnReader().factor("codes", labels).levels) == sorted(labels)
 
 
 def test_known_spellings_are_kept_even_when_they_are_alike():
-    factor = Rows().factor("groups", ["a", "A", "B ", 1], known=["A", "a", "b", "1"])
+    factor = ColumnReader().factor("groups", ["a", "A", "B ", 1], known=["A", "a", "b", "1"])
     assert [factor.levels[code] for code in factor.codes] == ["a", "A", "b", "1"]
 
 

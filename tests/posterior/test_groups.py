@@ -6,10 +6,10 @@ from scipy import special
 
 import recalibrax as rx
 from recalibrax.app.plots.posterior import forest
-from recalibrax.host.design import build_design
-from recalibrax.host.posterior.adjustment import adjust
+from recalibrax.host.data.predictions import read_predictions
+from recalibrax.host.model.design import build_design
 from recalibrax.host.posterior.fit import fold_predictions
-from recalibrax.host.predictions import read_predictions
+from recalibrax.host.update.adjustment import adjust
 
 
 def test_sites_and_their_spread_are_recovered(sites, site_posterior):

@@ -9,11 +9,11 @@ import recalibrax as rx
 from recalibrax.core import nodes
 from recalibrax.core.bayes import hierarchy
 from recalibrax.core.forms import FORMS
-from recalibrax.host.design import Layout, build_design
-from recalibrax.host.posterior import points
-from recalibrax.host.posterior.adjustment import Adjustment
-from recalibrax.host.posterior.priors import components
-from recalibrax.host.predictions import Coding, read_predictions
+from recalibrax.host.data.predictions import Coding, read_predictions
+from recalibrax.host.model.design import Layout, build_design
+from recalibrax.host.update import points
+from recalibrax.host.update.adjustment import Adjustment
+from recalibrax.host.update.priors import components
 
 
 def layout(form, destinations):

@@ -15,39 +15,40 @@ from recalibrax.app.sample import Sample, read_holdout, read_sample
 from recalibrax.app.vocabulary import Vocabulary, risk_arguments, vocabulary_of
 from recalibrax.host.assessment.assess import assess_coded
 from recalibrax.host.assessment.bootstrap import AssessmentBootstrap
+from recalibrax.host.assessment.compare import Comparison, compare, compare_subgroups
 from recalibrax.host.assessment.result import Assessments
+from recalibrax.host.assessment.subgroups import split_outcome
 from recalibrax.host.assessment.weighted import MEASURES
-from recalibrax.host.bootstrap.result import Bootstrap, FitBootstrap
-from recalibrax.host.columns import Factor, Label
-from recalibrax.host.compare import Comparison, compare, compare_subgroups
-from recalibrax.host.cross_validate import CrossValidation, cross_validate_coded
-from recalibrax.host.errors import (
+from recalibrax.host.base.checks import check_choice
+from recalibrax.host.base.columns import Factor, Label
+from recalibrax.host.base.errors import (
     ExtrapolationWarning,
     InputError,
     Note,
     NotEstimableError,
     UnreliableIntervalWarning,
-    check_choice,
     listing,
     plural,
 )
-from recalibrax.host.evaluate import Evaluation
-from recalibrax.host.fit import Fit
-from recalibrax.host.losses import with_probabilities
-from recalibrax.host.outcome import Outcome
+from recalibrax.host.base.target import NONE
+from recalibrax.host.bootstrap.result import Bootstrap
+from recalibrax.host.data.outcome import Outcome
+from recalibrax.host.data.predictions import Predictions, code_predictions, read_predictions
+from recalibrax.host.data.reweigh import reweighed
+from recalibrax.host.data.sites import weigh_for_sites
 from recalibrax.host.posterior.fit import sample_coded
 from recalibrax.host.posterior.performance import GroupPerformance
-from recalibrax.host.posterior.priors import Normal, as_prior
 from recalibrax.host.posterior.result import Posterior
-from recalibrax.host.predictions import Predictions, code_predictions, read_predictions
-from recalibrax.host.recalibrate import fit_coded
-from recalibrax.host.recorded import Recorded
-from recalibrax.host.reweigh import reweighed
-from recalibrax.host.shrunk.fit import update_coded
-from recalibrax.host.shrunk.result import Update
-from recalibrax.host.sites import weigh_for_sites
-from recalibrax.host.subgroups import split_outcome
-from recalibrax.host.target import NONE
+from recalibrax.host.tools.cross_validate import CrossValidation, cross_validate_coded
+from recalibrax.host.update.base import UpdateBase
+from recalibrax.host.update.evaluate import Evaluation
+from recalibrax.host.update.fit import Fit
+from recalibrax.host.update.fit_bootstrap import FitBootstrap
+from recalibrax.host.update.priors import Normal, as_prior
+from recalibrax.host.update.recalibrate import fit_coded
+from recalibrax.host.update.scoring import with_probabilities
+from recalibrax.host.update.shrink import update_coded
+from recalibrax.host.update.shrunk import Update
 
 UPDATE = "Update"
 FIT = "Maximum likelihood"
@@ -93,7 +94,7 @@ class Analysis:
         return self.sample.config
 
     @property
-    def model(self) -> Recorded | None:
+    def model(self) -> UpdateBase | None:
         """The update that is saved, and scored on the holdout."""
         return {POSTERIOR: self.posterior, UPDATE: self.shrunk, FIT: self.fit}[self.saved_part]
 

@@ -19,7 +19,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = parser().parse_args(argv)
     if argv is None:
         _set_up_process(arguments.command)
-    from recalibrax.host.errors import InputError, NotEstimableError
+    from recalibrax.host.base.errors import InputError, NotEstimableError
 
     try:
         importlib.import_module(f"recalibrax.app.commands.{arguments.command}").execute(arguments)

@@ -13,9 +13,10 @@ from msgspec import Meta, field
 from msgspec import inspect as types
 
 from recalibrax.app.files.cells import MISSING
-from recalibrax.host.errors import InputError, check_choice, listing, suggestion
-from recalibrax.host.labels import Label, meaning, spelt_as, to_code, unify
-from recalibrax.host.limits import MAX_CATEGORIES, MAX_REPLICATES, MAX_SEED
+from recalibrax.host.base.checks import check_choice
+from recalibrax.host.base.errors import InputError, listing, suggestion
+from recalibrax.host.base.labels import Label, meaning, spelt_as, to_code, unify
+from recalibrax.host.base.limits import MAX_CATEGORIES, MAX_REPLICATES, MAX_SEED
 
 Labels = Label | list[Label]
 Names = str | list[str]

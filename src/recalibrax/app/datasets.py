@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from recalibrax.host.errors import check_choice
+from recalibrax.host.base.checks import check_choice
 
 FOLDER = Path(__file__).parents[1] / "data"
 

@@ -9,11 +9,11 @@ import numpy as np
 
 from recalibrax.app.files.table import Table
 from recalibrax.app.roles import Roles
-from recalibrax.host.doubts import looks_event_free, names_censoring, words
-from recalibrax.host.labels import Label, meaning
-from recalibrax.host.limits import MAX_CATEGORIES
-from recalibrax.host.statuses import is_censoring_indicator, read_statuses
-from recalibrax.host.target import NONE
+from recalibrax.host.base.doubts import looks_event_free, names_censoring, words
+from recalibrax.host.base.labels import Label, meaning
+from recalibrax.host.base.limits import MAX_CATEGORIES
+from recalibrax.host.base.statuses import is_censoring_indicator, read_statuses
+from recalibrax.host.base.target import NONE
 
 _OUTCOME = re.compile(r"\b(event|outcome|dead|died|death|(vital|final) status)\b|^(f?status|cause|observed|y( true)?)$")
 _ANOTHER_OUTCOME = re.compile(

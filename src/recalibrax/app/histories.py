@@ -7,7 +7,7 @@ import numpy as np
 from recalibrax.app.config import Config, as_list
 from recalibrax.app.files.read import read_table
 from recalibrax.app.files.table import Table
-from recalibrax.host.history import History
+from recalibrax.host.data.history import History
 
 _MSTATE = ("from", "to", "Tstart", "Tstop", "status")
 

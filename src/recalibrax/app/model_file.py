@@ -5,8 +5,8 @@ from pathlib import Path
 
 import msgspec
 
-from recalibrax.host import saved
-from recalibrax.host.columns import Label
+from recalibrax.host.base import file_format
+from recalibrax.host.base.columns import Label
 
 
 class Columns(msgspec.Struct):
@@ -16,11 +16,13 @@ class Columns(msgspec.Struct):
 
 
 def encode_model(kind: str, record: object, columns: Mapping[Label, str]) -> bytes:
-    return saved.to_json(msgspec.json.decode(saved.encode(kind, record)) | {"columns": list(columns.items())})
+    return file_format.to_json(
+        msgspec.json.decode(file_format.encode(kind, record)) | {"columns": list(columns.items())}
+    )
 
 
 def saved_columns(path: Path) -> dict[Label, str]:
     try:
         return dict(msgspec.json.decode(path.read_text("utf-8-sig"), type=Columns).columns)
     except msgspec.DecodeError as error:
-        raise saved.damaged(path, error) from None
+        raise file_format.damaged(path, error) from None

@@ -8,10 +8,10 @@ import pandas as pd
 
 from recalibrax.app.config import Config, as_list, labelled
 from recalibrax.app.files.table import Table
-from recalibrax.host.doubts import looks_censored, looks_event_free, looks_missing
-from recalibrax.host.errors import InputError, plural
-from recalibrax.host.labels import Label, meaning
-from recalibrax.host.target import NONE
+from recalibrax.host.base.doubts import looks_censored, looks_event_free, looks_missing
+from recalibrax.host.base.errors import InputError, plural
+from recalibrax.host.base.labels import Label, meaning
+from recalibrax.host.base.target import NONE
 
 
 def declared(config: Config, key: str) -> list[Label]:

@@ -11,19 +11,19 @@ from recalibrax.app.analysis import Analysis, Subgroups
 from recalibrax.app.report.verdict import verdicts
 from recalibrax.app.sample import Sample
 from recalibrax.host.assessment.bootstrap import AssessmentBootstrap
+from recalibrax.host.assessment.compare import Comparison
 from recalibrax.host.assessment.result import Assessment
-from recalibrax.host.bootstrap.result import FitBootstrap
-from recalibrax.host.columns import Label
-from recalibrax.host.compare import Comparison
-from recalibrax.host.cross_validate import CrossValidation
-from recalibrax.host.design import NAMES
-from recalibrax.host.evaluate import Evaluation
-from recalibrax.host.fit import Fit
-from recalibrax.host.inference import Estimate
-from recalibrax.host.losses import LOSSES
-from recalibrax.host.outcome import Outcome
+from recalibrax.host.base.columns import Label
+from recalibrax.host.base.estimates import Estimate
+from recalibrax.host.data.outcome import Outcome
+from recalibrax.host.model.design import NAMES
 from recalibrax.host.posterior.result import Posterior
-from recalibrax.host.shrunk.result import Update
+from recalibrax.host.tools.cross_validate import CrossValidation
+from recalibrax.host.update.evaluate import Evaluation
+from recalibrax.host.update.fit import Fit
+from recalibrax.host.update.fit_bootstrap import FitBootstrap
+from recalibrax.host.update.scoring import LOSSES
+from recalibrax.host.update.shrunk import Update
 from recalibrax.version import __version__
 
 FORMAT, FORMAT_VERSION = "recalibrax-results", 1
@@ -115,7 +115,7 @@ def _bootstrap(analysis: Analysis, bootstrap: AssessmentBootstrap | FitBootstrap
 
 
 def _transition(analysis: Analysis, assessment: Assessment) -> Plain:
-    cohort, groups = assessment.laid_out.cohort, assessment.groups()
+    cohort, groups = assessment.prepared.cohort, assessment.groups()
     return {
         "verdict": assessment.verdict(),
         "faults": assessment.faults,
@@ -232,8 +232,8 @@ def _comparisons(comparisons: Mapping[Label, Comparison]) -> dict[Label, Any]:
     return {
         label: {
             name: {
-                "subjects": each.laid_out.cohort.n,
-                "events": each.laid_out.cohort.counts[1],
+                "subjects": each.prepared.cohort.n,
+                "events": each.prepared.cohort.counts[1],
                 "measures": each,
                 "minus_first": comparison.difference(name) if index else None,
             }

@@ -8,9 +8,9 @@ from functools import cached_property
 import numpy as np
 
 from recalibrax.app.files.table import Table
-from recalibrax.host.doubts import words
-from recalibrax.host.errors import InputError
-from recalibrax.host.labels import clean
+from recalibrax.host.base.doubts import words
+from recalibrax.host.base.errors import InputError
+from recalibrax.host.base.labels import clean
 
 _TIME_WORD = re.compile(
     r"time|follow|\b(fu|fup|tte|tt[a-z]|t|aval|duration|dur|days?|weeks?|months?|years|yrs|pyears|pyrs|mos|stop|tstop"

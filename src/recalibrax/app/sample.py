@@ -15,12 +15,12 @@ from recalibrax.app.files.table import Table
 from recalibrax.app.histories import read_history
 from recalibrax.app.outcome_column import checked_labels, declared, declared_missing
 from recalibrax.app.undeclared import check_undeclared
-from recalibrax.host.censoring import ByRisk, Censoring, Cox, KaplanMeier, KnownWeights
-from recalibrax.host.errors import InputError, Note, plural, refuse_rows
-from recalibrax.host.from_columns import first_transition, observed
-from recalibrax.host.history import History
-from recalibrax.host.labels import Label
-from recalibrax.host.outcome import Outcome
+from recalibrax.host.base.errors import InputError, Note, plural, refuse_rows
+from recalibrax.host.base.labels import Label
+from recalibrax.host.data.censoring import ByRisk, Censoring, Cox, KaplanMeier, KnownWeights
+from recalibrax.host.data.from_columns import first_transition, observed
+from recalibrax.host.data.history import History
+from recalibrax.host.data.outcome import Outcome
 
 
 class Exclusion(NamedTuple):

@@ -3,7 +3,7 @@
 from recalibrax.app.config import Config, as_list
 from recalibrax.app.files.table import Table
 from recalibrax.app.roles import Roles
-from recalibrax.host.errors import InputError, listing
+from recalibrax.host.base.errors import InputError, listing
 
 
 def check_undeclared(config: Config, table: Table, used: list[str]) -> None:

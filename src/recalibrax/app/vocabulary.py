@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from functools import partial
 
 from recalibrax.app.config import Config, as_list, labelled
-from recalibrax.host.errors import InputError, Note, NotEstimableError
-from recalibrax.host.labels import Label
+from recalibrax.host.base.errors import InputError, Note, NotEstimableError
+from recalibrax.host.base.labels import Label
 
 IN_A_CONFIGURATION = {
     "`censored=None`": "`outcome.censored = []`",

@@ -12,19 +12,19 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from recalibrax.core import estimate, measures, nodes
-from recalibrax.core.likelihood import Model, Sample
+from recalibrax.core.arrays import take
+from recalibrax.core.likelihood import Model, Tally
 from recalibrax.core.measures import Ranked
-from recalibrax.core.refit import Report
-from recalibrax.core.risk_sets import take
+from recalibrax.core.statistics import ReportedScale
 from recalibrax.core.weighting import Refitted, Weights
 
 
-class Transition(NamedTuple):
+class TransitionArrays(NamedTuple):
     """The features are 1, the centred logit, and two spline terms."""
 
     model: Model
     category: Array
-    report: Report
+    report: ReportedScale
     ranked: Ranked
 
     def gaps(self, theta: Array, cohort: Array) -> Array:
@@ -41,20 +41,20 @@ class Scores(NamedTuple):
 
     ranked: Ranked
 
-    def near(self, weights: Weights) -> Array:
+    def linearised(self, weights: Weights) -> Array:
         return measures.scores(self.ranked, self.ranked.arrange(weights))[:, 0]
 
     def one_step(self, weights: Weights) -> Array:
-        return self.near(weights)
+        return self.linearised(weights)
 
 
 class Gaps(NamedTuple):
     """`measures.GAPS` as a statistic."""
 
-    transition: Transition
+    transition: TransitionArrays
     theta: Array
 
-    def near(self, weights: Weights) -> Array:
+    def linearised(self, weights: Weights) -> Array:
         model, category = self.transition[:2]
         return self._at(estimate.differentiable(model, category, weights.known, None, self.theta), weights)
 
@@ -74,17 +74,17 @@ class Replicated:
     A transition's values are four for each fit, then the scores and the gaps if they are wanted. Each fit has a status.
     """
 
-    transitions: Transition
+    transitions: TransitionArrays
     free: Array  # (transitions, fits, 4)
     theta: Array  # (transitions, fits, 4)
     scores: bool = field(metadata={"static": True})
     gaps: bool = field(metadata={"static": True})
 
     def exact(self, weights: Weights) -> tuple[Array, Array]:
-        def of_transition(stacked: tuple[Transition, Array]) -> tuple[Array, Array]:
+        def of_transition(stacked: tuple[TransitionArrays, Array]) -> tuple[Array, Array]:
             transition, free = stacked
 
-            def fit(free: Array) -> estimate.Estimate:
+            def fit(free: Array) -> estimate.Solution:
                 model, pinned = estimate.hold(transition.model, free)
                 return estimate.solve(model, transition.category, weights.known, pinned)
 
@@ -94,7 +94,7 @@ class Replicated:
         values, status = lax.map(of_transition, (self.transitions, self.free))
         return values.ravel(), status.ravel()
 
-    def values(self, transition: Transition, theta: Array, ranked: Weights) -> Array:
+    def values(self, transition: TransitionArrays, theta: Array, ranked: Weights) -> Array:
         """(lanes, values) from the fits (lanes, fits, 4)."""
         parts = [transition.report(theta).reshape(len(theta), -1)]
         if self.scores:
@@ -112,14 +112,14 @@ class ReplicatedOnNodes(NamedTuple):
     features: Array  # (transitions, 4, nodes)
 
     def quick(self, weights: Refitted) -> tuple[Array, Array]:
-        def of_transition(stacked: tuple[Transition, Array, Array, nodes.Panels, Array]) -> tuple[Array, Array]:
+        def of_transition(stacked: tuple[TransitionArrays, Array, Array, nodes.Panels, Array]) -> tuple[Array, Array]:
             transition, free, starts, panels, features = stacked
             at_nodes, totals = panels.reduce(lambda rows: weights.weights(rows).known)
             on_nodes = transition.model._replace(features=features, possible=None)
 
             def fit(one: tuple[Array, Array]) -> tuple[Array, Array]:
                 model, pinned = estimate.hold(on_nodes, one[0])
-                return nodes.refit(model, Sample(at_nodes, totals[:, None]), one[1], transition.report.matrix, pinned)
+                return nodes.refit(model, Tally(at_nodes, totals[:, None]), one[1], transition.report.matrix, pinned)
 
             theta, status = lax.map(fit, (free, starts))
             ranked = weights.weights(transition.ranked.order)

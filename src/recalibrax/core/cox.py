@@ -7,7 +7,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from recalibrax.core import newton, quasi_newton
-from recalibrax.core.risk_sets import RiskSets, ratio
+from recalibrax.core.arrays import ratio
+from recalibrax.core.risk_sets import RiskSets
 
 
 class Stays(NamedTuple):
@@ -85,7 +86,7 @@ class CoxModel(NamedTuple):
     inverse: Array  # of the information
     influence: Array  # (p, n): d beta / d weight
 
-    def near(self, weights: Array) -> Array:
+    def linearised(self, weights: Array) -> Array:
         # The influence values are the derivative of beta, so a step along them is exact to first order.
         beta = self.beta + self.influence @ (weights - lax.stop_gradient(weights))[:, 0]
         return Stays.of(self.sets, self.covariates, weights).inverse_survival(beta[:, None], len(weights))

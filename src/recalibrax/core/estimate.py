@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from recalibrax.core import likelihood, newton
-from recalibrax.core.likelihood import Model, Sample
+from recalibrax.core.likelihood import Model, Tally
 from recalibrax.core.linalg import invert
 from recalibrax.core.newton import Expansion
 from recalibrax.core.status import Status
@@ -30,7 +30,7 @@ class Objective(NamedTuple):
     """The penalised log-likelihood of one weighted sample."""
 
     model: Model
-    sample: Sample
+    sample: Tally
     penalty: Penalty = None
 
     @property
@@ -69,14 +69,14 @@ class Objective(NamedTuple):
         )
 
 
-class Estimate(NamedTuple):
+class Solution(NamedTuple):
     theta: Array  # 0 when there is no estimate, which keeps derivatives finite
     status: Array
 
 
 def solve(
     model: Model, category: Array, weights: Array, penalty: Penalty = None, *, start: Array | None = None
-) -> Estimate:
+) -> Solution:
     """Fit the model, or say why it has no maximum. Not differentiable: see `differentiable`.
 
     A `start` near the maximum saves steps, but then separation may be reported as rank deficiency.
@@ -96,7 +96,7 @@ def solve(
         ],
         jnp.int32(Status.OK),
     )
-    return Estimate(jnp.where(status == Status.OK, found.theta, 0), status)
+    return Solution(jnp.where(status == Status.OK, found.theta, 0), status)
 
 
 class Fitted(NamedTuple):

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from recalibrax.core.risk_sets import RiskSets, ratio, take
-from recalibrax.core.scan import running
+from recalibrax.core.arrays import ratio, running, take
+from recalibrax.core.risk_sets import RiskSets
 
 
 def inverse_survival(sets: RiskSets, weights: Array) -> Array:
@@ -29,11 +29,11 @@ class KaplanMeierModel(NamedTuple):
 
     sets: RiskSets
 
-    def near(self, weights: Array) -> Array:
+    def linearised(self, weights: Array) -> Array:
         return inverse_survival(self.sets, weights)
 
     def quick(self, weights: Array) -> tuple[Array, Array]:
-        return self.near(weights), jnp.ones(weights.shape[1], bool)
+        return self.linearised(weights), jnp.ones(weights.shape[1], bool)
 
     def exact(self, weights: Array) -> tuple[Array, Array]:
         return self.quick(weights)

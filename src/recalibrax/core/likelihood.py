@@ -1,6 +1,6 @@
 """The multinomial logit likelihood behind every recalibration model; the binary model is K = 1.
 
-Subjects lie on the last axis. The outcomes enter only through `Sample.totals`, so the rows may be subjects,
+Subjects lie on the last axis. The outcomes enter only through `Tally.totals`, so the rows may be subjects,
 or any weighted points that stand in for them.
 """
 
@@ -39,7 +39,7 @@ class Model(NamedTuple):
         return self._replace(features=self.features[:, rows], possible=possible)
 
 
-class Sample(NamedTuple):
+class Tally(NamedTuple):
     """Sufficient statistics."""
 
     weights: Array  # (n,)
@@ -56,8 +56,8 @@ def indicators(model: Model, category: Array) -> Array:
     return (category[None, :] == destinations[:, None]).astype(model.features.dtype)
 
 
-def tally(model: Model, category: Array, weights: Array) -> Sample:
-    return Sample(weights, (indicators(model, category) * weights[None, :]) @ model.features.T)
+def tally(model: Model, category: Array, weights: Array) -> Tally:
+    return Tally(weights, (indicators(model, category) * weights[None, :]) @ model.features.T)
 
 
 def normalise(log_odds: Array) -> tuple[Array, Array]:
@@ -77,12 +77,12 @@ def log_probabilities(log_odds: Array) -> Array:
     return with_reference - normalise(log_odds)[1][None, :]
 
 
-def loglik(model: Model, sample: Sample, theta: Array) -> Array:
+def loglik(model: Model, sample: Tally, theta: Array) -> Array:
     _, log_total = normalise(model.log_odds(theta))
     return (model.coefficients(theta) * sample.totals).sum() - (sample.weights * log_total).sum()
 
 
-def score(model: Model, sample: Sample, theta: Array) -> Array:
+def score(model: Model, sample: Tally, theta: Array) -> Array:
     fitted, _ = normalise(model.log_odds(theta))
     return model.project(sample.totals - (fitted * sample.weights[None, :]) @ model.features.T)
 
@@ -93,7 +93,7 @@ def information(model: Model, weights: Array, theta: Array) -> Array:
     return assemble_information(model, (covariances * weights[None, :]) @ products.T)
 
 
-def expand(model: Model, sample: Sample, theta: Array) -> Expansion:
+def expand(model: Model, sample: Tally, theta: Array) -> Expansion:
     return Expansion(
         loglik(model, sample, theta), score(model, sample, theta), information(model, sample.weights, theta)
     )

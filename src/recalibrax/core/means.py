@@ -5,7 +5,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from recalibrax.core.risk_sets import ratio, total_by
+from recalibrax.core.arrays import ratio, total_by
 from recalibrax.core.weighting import Weights
 
 
@@ -14,11 +14,11 @@ class Means(NamedTuple):
 
     values: Array
 
-    def near(self, weights: Weights) -> Array:
+    def linearised(self, weights: Weights) -> Array:
         return self.values @ weights.known / weights.known.sum()
 
     def one_step(self, weights: Weights) -> Array:
-        return self.near(weights)
+        return self.linearised(weights)
 
 
 class BinnedRatios(NamedTuple):
@@ -28,10 +28,10 @@ class BinnedRatios(NamedTuple):
     numerators: Array  # (V, bins)
     denominators: Array  # (V, bins)
 
-    def near(self, weights: Weights) -> Array:
+    def linearised(self, weights: Weights) -> Array:
         totals = total_by(weights.known, self.bins, self.numerators.shape[1])
         denominators = self.denominators @ totals
         return ratio(self.numerators @ totals, denominators, denominators > 0, jnp.nan)
 
     def one_step(self, weights: Weights) -> Array:
-        return self.near(weights)
+        return self.linearised(weights)

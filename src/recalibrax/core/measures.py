@@ -5,8 +5,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array, lax
 
-from recalibrax.core.risk_sets import take, total_by
-from recalibrax.core.scan import running
+from recalibrax.core.arrays import running, take, total_by
 from recalibrax.core.weighting import Weights
 
 SCORES = ("observed_expected", "brier", "ipa", "auc")

@@ -83,7 +83,7 @@ def maximise(
     return search.best._replace(theta=search.best.theta + search.step)
 
 
-class Equation(Protocol):
+class EstimatingEquation(Protocol):
     """An estimating equation, held as a pytree of arrays."""
 
     @property
@@ -95,13 +95,15 @@ class Equation(Protocol):
 
 
 @jax.custom_jvp
-def implicit(equation: Equation, root: Array) -> Array:
+def implicit(equation: EstimatingEquation, root: Array) -> Array:
     """The `root` of the equation, differentiable to any order in its data by the implicit function theorem."""
     return root
 
 
 @implicit.defjvp
-def _implicit_jvp(primals: tuple[Equation, Array], tangents: tuple[Equation, Array]) -> tuple[Array, Array]:
+def _implicit_jvp(
+    primals: tuple[EstimatingEquation, Array], tangents: tuple[EstimatingEquation, Array]
+) -> tuple[Array, Array]:
     equation, root = primals[0], implicit(*primals)
     # This rule is traced outside the caller's context, where float32 products on a GPU would lose digits.
     with jax.default_matmul_precision("highest"):

@@ -14,10 +14,10 @@ import numpy as np
 from jax import Array, lax
 
 from recalibrax.core import likelihood
+from recalibrax.core.arrays import total_by
 from recalibrax.core.estimate import Objective, Ridge
-from recalibrax.core.likelihood import Model, Sample
+from recalibrax.core.likelihood import Model, Tally
 from recalibrax.core.quasi_newton import TOLERANCE
-from recalibrax.core.risk_sets import total_by
 from recalibrax.core.status import Status
 
 NODES = 14
@@ -46,13 +46,13 @@ class Panels(NamedTuple):
         return at_nodes.reshape(len(at_nodes), -1), sums[:, NODES:].sum(0).T
 
 
-def refit(model: Model, sample: Sample, start: Array, report: Array, ridge: Ridge | None = None) -> tuple[Array, Array]:
+def refit(model: Model, sample: Tally, start: Array, report: Array, ridge: Ridge | None = None) -> tuple[Array, Array]:
     """Fit a model on nodes in each lane. The status is NOT_CONVERGED wherever the rows must decide.
 
     The error bound applies to `report @ theta`.
     """
 
-    def one(sample: Sample) -> tuple[Array, Array]:
+    def one(sample: Tally) -> tuple[Array, Array]:
         found = Objective(model, sample, ridge).maximise(start)
         error = jnp.abs(report @ found.inverse) @ _score_error(model, sample.weights, found.theta)
         trusted = found.converged & ~found.flat & (error < TOLERANCE).all()

@@ -8,10 +8,11 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from recalibrax.core import newton
+from recalibrax.core.arrays import ratio, take, total_by
 from recalibrax.core.likelihood import Model, information_scale
 from recalibrax.core.linalg import invert
-from recalibrax.core.refit import Report
-from recalibrax.core.risk_sets import RiskSets, ratio, take, total_by
+from recalibrax.core.risk_sets import RiskSets
+from recalibrax.core.statistics import ReportedScale
 from recalibrax.core.weighting import Weights
 
 LINKS = ("logit", "cloglog")
@@ -105,13 +106,13 @@ class Regression(NamedTuple):
     state: Array
     equation: LeastSquares
     theta: Array
-    report: Report
+    report: ReportedScale
 
     def under(self, weights: Weights) -> LeastSquares:
         response = self.moves.pseudo_values(weights.cohort, self.state)
         return LeastSquares(self.equation.model, response, weights.cohort, self.equation.link)
 
-    def near(self, weights: Weights) -> Array:
+    def linearised(self, weights: Weights) -> Array:
         return self.report(newton.implicit(self.under(weights), self.theta))
 
     def one_step(self, weights: Weights) -> Array:

@@ -58,14 +58,14 @@ class Coefficients(NamedTuple):
     slope: Array
 
 
-class Rows(NamedTuple):
+class CheckedRows(NamedTuple):
     ratios: LogRatios
     category: Array
     weights: Array
     valid: Array  # False if a row of positive weight, or a weight, was out of range
 
 
-class _Solution(NamedTuple):
+class _Solved(NamedTuple):
     objective: Objective
     theta: Array
     status: Array
@@ -84,7 +84,7 @@ def read_ratios(predictions: Array, options: Options) -> tuple[LogRatios, Array]
     return forms.log_ratios(jnp.where(usable[None, :], columns, 1), options.structural), usable
 
 
-def read_rows(predictions: Array, category: Array, weights: Array, options: Options) -> Rows:
+def read_rows(predictions: Array, category: Array, weights: Array, options: Options) -> CheckedRows:
     ratios, usable = read_ratios(predictions, options)
     codes = category.astype(jnp.int32)
     usable &= (codes >= 0) & (codes <= len(ratios.values)) & (codes.astype(category.dtype) == category)
@@ -94,7 +94,7 @@ def read_rows(predictions: Array, category: Array, weights: Array, options: Opti
         ).all(0)
     usable &= (weights >= 0) & jnp.isfinite(weights)
     valid = (usable | (weights == 0)).all()
-    return Rows(ratios, jnp.where(usable, codes, 0), jnp.where(usable, weights, 0), valid)
+    return CheckedRows(ratios, jnp.where(usable, codes, 0), jnp.where(usable, weights, 0), valid)
 
 
 def recalibrate(
@@ -147,7 +147,7 @@ def jackknife_errors(influence: Array, cluster: Array | None) -> Array:
     return jnp.where(known, errors, jnp.nan)
 
 
-def _model(rows: Rows, form: str) -> likelihood.Model:
+def _model(rows: CheckedRows, form: str) -> likelihood.Model:
     mass = rows.weights.sum()
     # No reported number depends on the centre, so it needs no derivative.
     typical = rows.ratios.values.clip(-likelihood.SATURATED, likelihood.SATURATED)
@@ -155,7 +155,7 @@ def _model(rows: Rows, form: str) -> likelihood.Model:
     return forms.build_model(rows.ratios, centre, form)
 
 
-def _solve(rows: Rows, ridge: Array | None, form: str) -> _Solution:
+def _solve(rows: CheckedRows, ridge: Array | None, form: str) -> _Solved:
     model, penalty, valid = _model(rows, form), None, rows.valid
     if ridge is not None:
         usable = (ridge >= 0) & jnp.isfinite(ridge)
@@ -163,7 +163,7 @@ def _solve(rows: Rows, ridge: Array | None, form: str) -> _Solution:
         strength = jnp.broadcast_to(jnp.where(usable, ridge, 0), departure.shape[:1])
         penalty, valid = Ridge(departure.T @ (strength[:, None] * departure)), valid & usable.all()
     theta, status = estimate.solve(model, rows.category, rows.weights, penalty)
-    return _Solution(
+    return _Solved(
         Objective(model, likelihood.tally(model, rows.category, rows.weights), penalty),
         estimate.differentiable(model, rows.category, rows.weights, penalty, theta),
         jnp.where(valid, status, Status.INVALID_INPUT.value),

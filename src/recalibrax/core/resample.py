@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from recalibrax.core.risk_sets import ratio, take, total_by
+from recalibrax.core.arrays import ratio, take, total_by
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _HALF, _LOW = np.uint64(32), np.uint64(2**32 - 1)

@@ -7,26 +7,12 @@ lanes (replicates), so that every gather and scatter moves a contiguous row.
 
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 
-from recalibrax.core.scan import running
+from recalibrax.core.arrays import running, take, total_by
 
 MOST_RISK_GROUPS = 64  # within one stratum
-
-
-def take(values: Array, rows: Array) -> Array:
-    return values.at[rows].get(mode="promise_in_bounds", wrap_negative_indices=False)
-
-
-def total_by(values: Array, bins: Array, count: int) -> Array:
-    return jax.ops.segment_sum(values, bins, count, mode="promise_in_bounds")
-
-
-def ratio(numerator: Array, denominator: Array, defined: Array, otherwise: float = 0) -> Array:
-    """A quotient whose value and gradient stay finite where it is not `defined`."""
-    return jnp.where(defined, numerator / jnp.where(defined, denominator, 1), otherwise)
 
 
 class RiskSets(NamedTuple):

@@ -26,7 +26,7 @@ class Scenario(NamedTuple):
     correlation: Any  # of the latent normal variables, within a cluster
 
 
-class Cohort(NamedTuple):
+class DrawnCohort(NamedTuple):
     predictions: Array  # (n, K + 1), the reference first
     truth: Array  # (n, K + 1)
     category: Array  # (n,); what the status at the horizon would be without censoring
@@ -37,7 +37,9 @@ class Cohort(NamedTuple):
     onset: Array | None = None  # (n,); for illness-death, when illness was seen to begin, or infinity
 
 
-def competing_risks(key: Array, scenario: Scenario, n: int, *, covariates: int = 1, cluster_size: int = 1) -> Cohort:
+def competing_risks(
+    key: Array, scenario: Scenario, n: int, *, covariates: int = 1, cluster_size: int = 1
+) -> DrawnCohort:
     """First transitions to K destinations, with event times uniform before the horizon."""
     scenario, count = _in_one_dtype(scenario), len(scenario.risks)
     normals, uniforms, cluster = _noise(key, scenario, n, count + covariates + 1, cluster_size)
@@ -52,12 +54,12 @@ def competing_risks(key: Array, scenario: Scenario, n: int, *, covariates: int =
     dropout = _censoring_exposure(relative * jnp.minimum(time, 1), uniforms[1], scenario.censored) / relative
     end = jnp.minimum(dropout, END_OF_STUDY)
     event = jnp.where(time <= end, category, 0)
-    return Cohort(_predictions(log_odds, scenario), truth.T, category, jnp.minimum(time, end), event, x.T, cluster)
+    return DrawnCohort(_predictions(log_odds, scenario), truth.T, category, jnp.minimum(time, end), event, x.T, cluster)
 
 
 def illness_death(
     key: Array, scenario: Scenario, n: int, ill_dropout: Any = 1.0, *, covariates: int = 1, cluster_size: int = 1
-) -> Cohort:
+) -> DrawnCohort:
     """The state occupied (0 healthy, 1 ill, 2 dead) under constant hazards.
 
     `scenario.risks` are a typical subject's chances of leaving health for illness and for death. Illness doubles a
@@ -85,7 +87,9 @@ def illness_death(
     end = jnp.minimum(jnp.where(budget <= onset, budget, onset + (budget - onset) / ill_dropout), END_OF_STUDY)
     truth, event = _probabilities(log_odds).T, jnp.where(death <= end, 2, 0).astype(jnp.int32)
     seen = jnp.where(onset <= end, onset, jnp.inf)
-    return Cohort(_predictions(log_odds, scenario), truth, category, jnp.minimum(death, end), event, x.T, cluster, seen)
+    return DrawnCohort(
+        _predictions(log_odds, scenario), truth, category, jnp.minimum(death, end), event, x.T, cluster, seen
+    )
 
 
 def _in_one_dtype(scenario: Scenario) -> Scenario:

@@ -6,17 +6,18 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from recalibrax.core import cox, estimate, forms, likelihood, refit, simulate
+from recalibrax.core import cox, estimate, forms, likelihood, simulate, statistics
+from recalibrax.core.arrays import total_by
 from recalibrax.core.kaplan_meier import KaplanMeierModel
-from recalibrax.core.refit import Parameters, Report
-from recalibrax.core.risk_sets import MOST_RISK_GROUPS, RiskSets, index_risk_sets, total_by
+from recalibrax.core.risk_sets import MOST_RISK_GROUPS, RiskSets, index_risk_sets
 from recalibrax.core.score_variance import expected_covariance
-from recalibrax.core.simulate import Cohort, Scenario
+from recalibrax.core.simulate import DrawnCohort, Scenario
+from recalibrax.core.statistics import Parameters, ReportedScale
 from recalibrax.core.status import Status
 from recalibrax.core.weighting import Weighting
 
 
-class Plan(NamedTuple):
+class StudyPlan(NamedTuple):
     """What is fixed when a study is compiled."""
 
     size: int  # the padded number of subjects
@@ -47,7 +48,7 @@ class Replicate(NamedTuple):
     status: Array
 
 
-def draw(plan: Plan, setting: Setting, key: Array) -> Cohort:
+def draw(plan: StudyPlan, setting: Setting, key: Array) -> DrawnCohort:
     sizes = {"covariates": plan.covariates, "cluster_size": plan.cluster_size}
     if setting.ill_dropout is None:
         cohort = simulate.competing_risks(key, setting.scenario, plan.size, **sizes)
@@ -57,20 +58,20 @@ def draw(plan: Plan, setting: Setting, key: Array) -> Cohort:
     return cohort._replace(predictions=cohort.predictions.T, truth=jnp.zeros(()))
 
 
-def analyse(plan: Plan, setting: Setting, cohort: Cohort, groups: Array | None) -> Replicate:
+def analyse(plan: StudyPlan, setting: Setting, cohort: DrawnCohort, groups: Array | None) -> Replicate:
     """`groups` are those of predicted risk: one for each subject, or by state for each healthy and each ill stay."""
     weighting, solved = _weighting(plan, cohort, setting.sampling, groups)
-    weights, pull_back = jax.vjp(weighting.near, jnp.ones_like(setting.sampling))
+    weights, pull_back = jax.vjp(weighting.linearised, jnp.ones_like(setting.sampling))
 
     ratios = forms.log_ratios(cohort.predictions)
     model = forms.build_model(ratios, ratios.values @ weights.cohort / weights.cohort.sum(), plan.form)
-    report = Report(setting.ideal, forms.uncentre(model))
+    report = ReportedScale(setting.ideal, forms.uncentre(model))
     # The search starts at the truth. Uncentring only shears the intercepts, so its inverse is 2 I - itself.
     start = 2 * setting.truth - setting.ideal - report(setting.truth - setting.ideal)
     theta, status = estimate.solve(model, cohort.category, weights.known, start=start)
     parameters = Parameters(model, cohort.category, None, theta, report)
 
-    _, derivatives = refit.derivatives(parameters, weights, jnp.arange(len(theta), dtype=jnp.int32))
+    _, derivatives = statistics.derivatives(parameters, weights, jnp.arange(len(theta), dtype=jnp.int32))
     (influence,) = jax.vmap(pull_back)(derivatives)
     if plan.cluster_size > 1:
         influence = total_by(influence.T, cohort.cluster, -(-plan.size // plan.cluster_size)).T
@@ -92,7 +93,7 @@ def analyse(plan: Plan, setting: Setting, cohort: Cohort, groups: Array | None) 
     )
 
 
-def _weighting(plan: Plan, cohort: Cohort, sampling: Array, groups: Array | None) -> tuple[Weighting, Array]:
+def _weighting(plan: StudyPlan, cohort: DrawnCohort, sampling: Array, groups: Array | None) -> tuple[Weighting, Array]:
     lost, solved = (cohort.event == 0) & (cohort.time < 1), jnp.asarray(True)
     known = (~lost).astype(sampling.dtype)
     if plan.censoring is None:

@@ -13,7 +13,7 @@ from jax import Array
 from recalibrax.core import estimate, likelihood, newton
 from recalibrax.core.estimate import Objective, Ridge
 from recalibrax.core.linalg import invert
-from recalibrax.core.refit import Parameters
+from recalibrax.core.statistics import Parameters
 from recalibrax.core.status import Status
 from recalibrax.core.weighting import Weights
 
@@ -33,7 +33,7 @@ class StandIns(NamedTuple):
     def penalty(self) -> Ridge:
         return Ridge(_RIDGE_PER_ROW * self.known.sum() * jnp.eye(len(self.parameters.theta), dtype=self.known.dtype))
 
-    def fit(self, weights: Weights) -> estimate.Estimate:
+    def fit(self, weights: Weights) -> estimate.Solution:
         return estimate.solve(self.parameters.model, self.parameters.category, self.weights(weights), self.penalty)
 
     def tilted_objective(self, weights: Weights, own_theta: Array, factor: Array) -> Objective:
@@ -48,11 +48,11 @@ class StandIns(NamedTuple):
         sample = likelihood.tally(model, self.parameters.category, weights.known)
         return Objective(model, sample._replace(totals=sample.totals + moved[1:] @ model.features.T))
 
-    def solve(self, weights: Weights, own_theta: Array, factor: Array) -> estimate.Estimate:
+    def solve(self, weights: Weights, own_theta: Array, factor: Array) -> estimate.Solution:
         found = self.tilted_objective(weights, own_theta, factor).maximise(self.parameters.theta)
         failure = jnp.where(found.flat, Status.SEPARATED.value, Status.NOT_CONVERGED.value)
         status = jnp.where(found.converged & ~found.flat, Status.OK.value, failure).astype(jnp.int32)
-        return estimate.Estimate(jnp.where(status == Status.OK.value, found.theta, self.parameters.theta), status)
+        return estimate.Solution(jnp.where(status == Status.OK.value, found.theta, self.parameters.theta), status)
 
 
 class Tilted(NamedTuple):
@@ -63,7 +63,7 @@ class Tilted(NamedTuple):
     factor: Array
     theta: Array
 
-    def near(self, weights: Weights) -> Array:
+    def linearised(self, weights: Weights) -> Array:
         stand_ins, fit = self.stand_ins, self.stand_ins.parameters
         own_theta = estimate.differentiable(
             fit.model, fit.category, stand_ins.weights(weights), stand_ins.penalty, self.own_theta

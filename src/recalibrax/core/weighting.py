@@ -6,9 +6,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from recalibrax.core.arrays import take
 from recalibrax.core.cox import CoxModel
 from recalibrax.core.kaplan_meier import KaplanMeierModel
-from recalibrax.core.risk_sets import take
 
 
 class Weights(NamedTuple):
@@ -40,9 +40,11 @@ class Weighting(NamedTuple):
     censoring: KaplanMeierModel | CoxModel | None
     domain: Array | None = None  # (n,); for a subgroup, 0 outside it. The censoring model still sees everyone
 
-    def near(self, case: Array) -> Weights:
+    def linearised(self, case: Array) -> Weights:
         """For case weights (n,) that are all 1: the cohort's own weights, with their first derivative in `case`."""
-        inverse_survival = None if self.censoring is None else self.censoring.near((case * self.sampling)[:, None])
+        inverse_survival = (
+            None if self.censoring is None else self.censoring.linearised((case * self.sampling)[:, None])
+        )
         return Weights(*(weights[:, 0] for weights in self._factors(case[:, None], inverse_survival).weights()))
 
     def refit(self, case: Array, *, exact: bool) -> tuple[Refitted, Array]:

@@ -14,12 +14,13 @@ from recalibrax.app.files.table import Table
 from recalibrax.app.files.write import check_output, extended, new_column_name, protect_inputs
 from recalibrax.app.model_file import saved_columns
 from recalibrax.app.vocabulary import IN_A_CONFIGURATION, Vocabulary, risk_arguments
-from recalibrax.host.columns import Label
-from recalibrax.host.errors import ExtrapolationWarning, InputError, check_choice, listing, plural, suggestion
-from recalibrax.host.load import load
-from recalibrax.host.predictions import Coding
-from recalibrax.host.storage import write_atomically
-from recalibrax.host.target import NONE
+from recalibrax.host.base.checks import check_choice
+from recalibrax.host.base.columns import Label
+from recalibrax.host.base.errors import ExtrapolationWarning, InputError, listing, plural, suggestion
+from recalibrax.host.base.storage import write_atomically
+from recalibrax.host.base.target import NONE
+from recalibrax.host.data.predictions import Coding
+from recalibrax.host.tools.load import load
 
 _PHRASES = IN_A_CONFIGURATION | {"`new_group=True`": "--new-group", "pass `floor=`": "fit again with `update.floor`"}
 

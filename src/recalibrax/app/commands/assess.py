@@ -8,9 +8,9 @@ from recalibrax.app.config import Config, Data, Outcome, Target
 from recalibrax.app.sample import read_sample
 from recalibrax.app.vocabulary import vocabulary_of
 from recalibrax.host.assessment.assess import assess
-from recalibrax.host.display import note_lines
-from recalibrax.host.errors import InputError
-from recalibrax.host.saved import to_json
+from recalibrax.host.base.display import note_lines
+from recalibrax.host.base.errors import InputError
+from recalibrax.host.base.file_format import to_json
 
 
 def execute(arguments: Namespace) -> None:

@@ -11,8 +11,9 @@ from recalibrax.app.config import to_do_lines
 from recalibrax.app.draft import Draft, toml
 from recalibrax.app.files.read import read_table
 from recalibrax.app.files.table import Table
-from recalibrax.host.errors import InputError, check_between, plural
-from recalibrax.host.storage import write_atomically
+from recalibrax.host.base.checks import check_between
+from recalibrax.host.base.errors import InputError, plural
+from recalibrax.host.base.storage import write_atomically
 
 
 def execute(arguments: Namespace) -> None:

@@ -8,9 +8,9 @@ from pathlib import Path
 from recalibrax.app.config import Config, labelled, load_config
 from recalibrax.app.files.write import protect_inputs
 from recalibrax.app.model_file import encode_model
-from recalibrax.host.errors import InputError
-from recalibrax.host.saved import to_json
-from recalibrax.host.storage import write_atomically
+from recalibrax.host.base.errors import InputError
+from recalibrax.host.base.file_format import to_json
+from recalibrax.host.base.storage import write_atomically
 
 REPORT, RESULTS, MODEL = "report.html", "results.json", "recalibration.json"
 

@@ -4,7 +4,7 @@ import re
 
 import pandas as pd
 
-from recalibrax.host.labels import clean, folded, to_label
+from recalibrax.host.base.labels import clean, folded, to_label
 
 __all__ = [
     "MISSING",

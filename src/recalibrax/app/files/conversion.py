@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from recalibrax.app.files.source import source_of
 from recalibrax.app.files.table import Table
-from recalibrax.host.errors import refuse_rows
+from recalibrax.host.base.errors import refuse_rows
 
 EXACT_IN_A_DOUBLE = 2**53
 

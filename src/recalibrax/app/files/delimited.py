@@ -17,8 +17,8 @@ from recalibrax.app.files.cells import TEXT, clean, folded, is_number
 from recalibrax.app.files.header import HEAD, Row, from_header_on
 from recalibrax.app.files.source import Source, extension
 from recalibrax.app.files.table import Table, TextFormat
-from recalibrax.host.columns import Label
-from recalibrax.host.errors import InputError, plural
+from recalibrax.host.base.columns import Label
+from recalibrax.host.base.errors import InputError, plural
 
 _ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
 _DELIMITERS = ",;\t| "

@@ -11,7 +11,7 @@ from recalibrax.app.files.conversion import Column, refuse_cells, spelled
 from recalibrax.app.files.delimited import lines_of, records
 from recalibrax.app.files.source import extension, source_of
 from recalibrax.app.files.table import Table, TextFormat
-from recalibrax.host.errors import InputError
+from recalibrax.host.base.errors import InputError
 
 _FORMULA = r"(?s)^\s*([=@]|[+-].*[(|!])"
 

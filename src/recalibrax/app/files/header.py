@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 from recalibrax.app.files.cells import clean, folded, is_number
 from recalibrax.app.files.table import Table
-from recalibrax.host.columns import Label
-from recalibrax.host.errors import InputError, plural
+from recalibrax.host.base.columns import Label
+from recalibrax.host.base.errors import InputError, plural
 
 HEAD = 50  # the header is among this many rows
 

@@ -11,7 +11,7 @@ import pyarrow as pa
 from recalibrax.app.files.conversion import Column
 from recalibrax.app.files.source import Source, source_of, table_of
 from recalibrax.app.files.table import Table
-from recalibrax.host.errors import InputError, listing
+from recalibrax.host.base.errors import InputError, listing
 
 
 def read(path: Path, data: bytes) -> Table:

@@ -11,8 +11,8 @@ import pandas as pd
 
 from recalibrax.app.files.source import Source, extension, table_of
 from recalibrax.app.files.table import Table
-from recalibrax.host.errors import InputError, plural
-from recalibrax.host.extras import import_extra
+from recalibrax.host.base.errors import InputError, plural
+from recalibrax.host.base.extras import import_extra
 
 
 def read(path: Path, data: bytes) -> Table:

@@ -11,8 +11,8 @@ from recalibrax.app.files import delimited, parquet, r_data, sas_spss, stata, wo
 from recalibrax.app.files.cells import MISSING, folded
 from recalibrax.app.files.source import format_of, is_gzipped, source_of
 from recalibrax.app.files.table import Table
-from recalibrax.host.errors import InputError
-from recalibrax.host.limits import MAX_ROWS, require_memory
+from recalibrax.host.base.errors import InputError
+from recalibrax.host.base.limits import MAX_ROWS, require_memory
 
 _MEMORY_PER_BYTE = 8
 _GZIP_CHUNK = 2**24

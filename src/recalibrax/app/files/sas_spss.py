@@ -9,8 +9,8 @@ import pandas as pd
 
 from recalibrax.app.files.source import Source, format_of, table_of
 from recalibrax.app.files.table import Table
-from recalibrax.host.columns import as_label
-from recalibrax.host.extras import import_extra
+from recalibrax.host.base.columns import as_label
+from recalibrax.host.base.extras import import_extra
 
 
 def read_sas(path: Path, data: bytes) -> Table:

@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from recalibrax.app.files.table import Table
-from recalibrax.host.errors import InputError
+from recalibrax.host.base.errors import InputError
 
 FORMATS = {
     ".parquet": "Parquet",

@@ -25,8 +25,8 @@ from recalibrax.app.files.source import source_of
 from recalibrax.app.files.stata import LARGEST_CODE
 from recalibrax.app.files.stata_layout import FIRST_TAGGED, MAP_ENTRIES, Layout, layout_of, map_offsets
 from recalibrax.app.files.table import Table
-from recalibrax.host.columns import Label
-from recalibrax.host.errors import InputError, listing
+from recalibrax.host.base.columns import Label
+from recalibrax.host.base.errors import InputError, listing
 
 _MISSING_DOUBLE = 2.0**1023
 _LARGEST_DOUBLE = float(np.nextafter(_MISSING_DOUBLE, 0))

@@ -13,9 +13,9 @@ import pandas as pd
 import pyarrow as pa
 
 from recalibrax.app.files.cells import MISSING, NUMBER, TEXT, as_text, decimal_marks
-from recalibrax.host.dates import as_days, holds_dates
-from recalibrax.host.errors import InputError, Note, RowsError, listing, refuse_rows, suggestion
-from recalibrax.host.labels import MISSING_MARK, Label, clean, folded, meaning, to_label, unify
+from recalibrax.host.base.dates import as_days, holds_dates
+from recalibrax.host.base.errors import InputError, Note, RowsError, listing, refuse_rows, suggestion
+from recalibrax.host.base.labels import MISSING_MARK, Label, clean, folded, meaning, to_label, unify
 
 _SAMPLE = 1000
 

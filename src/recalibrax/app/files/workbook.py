@@ -13,8 +13,9 @@ from recalibrax.app.files.cells import clean, folded, is_number
 from recalibrax.app.files.header import HEAD, Row, from_header_on
 from recalibrax.app.files.source import Source
 from recalibrax.app.files.table import Table
-from recalibrax.host.columns import Label
-from recalibrax.host.errors import check_choice, listing
+from recalibrax.host.base.checks import check_choice
+from recalibrax.host.base.columns import Label
+from recalibrax.host.base.errors import listing
 
 
 def read(path: Path, data: bytes, wanted: set[Label], name: str | None) -> Table:

@@ -26,7 +26,7 @@ from recalibrax.app.files.conversion import (
 from recalibrax.app.files.source import extension, source_of
 from recalibrax.app.files.table import Table
 from recalibrax.app.files.workbook import opened
-from recalibrax.host.errors import InputError
+from recalibrax.host.base.errors import InputError
 
 _SHEET_ROWS = 1_048_576
 _SHEET_COLUMNS = 16_384

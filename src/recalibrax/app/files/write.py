@@ -10,7 +10,7 @@ from recalibrax.app.files import delimited_writer, parquet, stata_writer, workbo
 from recalibrax.app.files.conversion import columns_of
 from recalibrax.app.files.source import extension, format_of, is_gzipped, source_of
 from recalibrax.app.files.table import Table
-from recalibrax.host.errors import InputError, listing
+from recalibrax.host.base.errors import InputError, listing
 
 # Each has `append`, which adds to a file of its own format and touches nothing else, and `create` for other tables.
 _WRITERS = {"text": delimited_writer, "xlsx": workbook_writer, "Parquet": parquet, "Stata": stata_writer}

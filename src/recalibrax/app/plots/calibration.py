@@ -11,10 +11,10 @@ from matplotlib.axes import Axes
 from recalibrax.app.plots.style import COLOURS, DASHES, GUIDE, axes, literal
 from recalibrax.host.assessment.bootstrap import AssessmentBootstrap
 from recalibrax.host.assessment.result import Assessment
-from recalibrax.host.columns import Column
-from recalibrax.host.display import percent
-from recalibrax.host.errors import InputError
-from recalibrax.host.evaluate import Evaluation
+from recalibrax.host.base.columns import Column
+from recalibrax.host.base.display import percent
+from recalibrax.host.base.errors import InputError
+from recalibrax.host.update.evaluate import Evaluation
 
 _STRIP = 0.12  # the height of the histogram under the curve, as a share of the axis
 
@@ -116,7 +116,7 @@ def _before_and_after(ax: Axes, before: Assessment, after: Assessment, apparent:
 def _frame(ax: Axes, assessments: Sequence[Assessment], groups: int) -> None:
     """Equal axes, the diagonal, and a histogram of the first assessment's risks below zero."""
     first = assessments[0]
-    reach = [each.typical for each in (assessment.laid_out for assessment in assessments)]
+    reach = [each.typical for each in (assessment.prepared for assessment in assessments)]
     heights = [
         np.nan_to_num(each.curve(risks[1:-2]).value).max() for each, risks in zip(assessments, reach, strict=True)
     ]
@@ -152,7 +152,7 @@ def _curve(
     if assessment.smooth is None:
         ax.plot([], [], " ", label=f"{label}: none for these data")
         return
-    typical = assessment.laid_out.typical
+    typical = assessment.prepared.typical
     risks = np.unique([*np.linspace(typical[0], typical[-1], 150), *typical[typical > 0]])
     value, _, *ends = assessment.curve(risks, simultaneous=simultaneous)
     lower, upper = ends if bootstrap is None else bootstrap.band(risks, simultaneous=simultaneous)

@@ -8,11 +8,11 @@ from matplotlib.axes import Axes
 
 from recalibrax.app.plots.style import COLOURS, GUIDE, axes, literal
 from recalibrax.host.assessment.result import Assessment
-from recalibrax.host.columns import Label, Rows, Table
-from recalibrax.host.fit import Fit
-from recalibrax.host.outcome import Outcome
-from recalibrax.host.shrunk.result import Update
-from recalibrax.host.sites import NEW
+from recalibrax.host.base.columns import ColumnReader, Label, Table
+from recalibrax.host.data.outcome import Outcome
+from recalibrax.host.data.sites import NEW
+from recalibrax.host.update.fit import Fit
+from recalibrax.host.update.shrunk import Update
 
 _MARKERS = "o^sDvP"
 _MOST_POINTS = 3000
@@ -28,7 +28,7 @@ def scatter(
     cohort is thinned to 3,000 subjects.
     """
     ax, coding = axes(ax), fit.record.coding
-    before = coding.read(predictions, Rows(), categories)
+    before = coding.read(predictions, ColumnReader(), categories)
     before = before[:, np.sort(np.random.default_rng(0).permutation(before.shape[1])[:_MOST_POINTS])]
     after = fit.apply(before, np.full(before.shape[1], NEW))[0]
     shown = range(int(coding.single), len(before))

@@ -4,9 +4,10 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from recalibrax.app.plots.style import COLOURS, GUIDE, axes, literal
-from recalibrax.host.columns import Label
-from recalibrax.host.display import percent
-from recalibrax.host.errors import InputError, check_choice, check_level
+from recalibrax.host.base.checks import check_choice, check_level
+from recalibrax.host.base.columns import Label
+from recalibrax.host.base.display import percent
+from recalibrax.host.base.errors import InputError
 from recalibrax.host.posterior.checks import PredictiveCheck
 from recalibrax.host.posterior.record import estimate
 from recalibrax.host.posterior.result import Posterior

@@ -7,11 +7,12 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 
 from recalibrax.app.plots.style import COLOURS, DASHES, GUIDE, axes, literal
-from recalibrax.host.columns import as_labels
-from recalibrax.host.display import percent
-from recalibrax.host.errors import InputError, check_choice, check_count
-from recalibrax.host.influence import Influence
-from recalibrax.host.tilt import CensoringSensitivity
+from recalibrax.host.base.checks import check_choice, check_count
+from recalibrax.host.base.columns import as_labels
+from recalibrax.host.base.display import percent
+from recalibrax.host.base.errors import InputError
+from recalibrax.host.tools.influence import Influence
+from recalibrax.host.tools.sensitivity import CensoringSensitivity
 
 _MARKERS = "osD^vPX"
 _MOST_UNITS = 100

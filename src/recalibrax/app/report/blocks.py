@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from recalibrax.app.report.pictures import Picture
-from recalibrax.host.display import paragraph, text_table
+from recalibrax.host.base.display import paragraph, text_table
 
 
 class Grid(NamedTuple):

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from recalibrax.app.analysis import Analysis
 from recalibrax.app.config import as_list
 from recalibrax.app.report.words import category, in_a_series
-from recalibrax.host.display import percent
-from recalibrax.host.errors import plural
+from recalibrax.host.base.display import percent
+from recalibrax.host.base.errors import plural
 from recalibrax.version import __version__
 
 _FORMS = {

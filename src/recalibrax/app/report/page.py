@@ -9,7 +9,7 @@ from recalibrax.app.report.methods import methods
 from recalibrax.app.report.verdict import verdict
 from recalibrax.app.report.words import capital
 from recalibrax.app.results import checksums, versions
-from recalibrax.host.errors import plural
+from recalibrax.host.base.errors import plural
 
 
 class Report:

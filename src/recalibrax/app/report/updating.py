@@ -22,15 +22,15 @@ from recalibrax.app.report.words import (
     scored_as,
     with_interval,
 )
-from recalibrax.host.cross_validate import NO_UPDATE, SHRUNK, CrossValidation
-from recalibrax.host.design import NAMES, Layout
-from recalibrax.host.display import number, percent, span
-from recalibrax.host.equation import equation_caption, equation_lines
-from recalibrax.host.fit import Fit
+from recalibrax.host.base.display import number, percent, span
+from recalibrax.host.model.design import NAMES, Layout
+from recalibrax.host.model.equation import equation_caption, equation_lines
 from recalibrax.host.posterior.performance import GroupPerformance
 from recalibrax.host.posterior.record import estimate
 from recalibrax.host.posterior.result import Posterior
-from recalibrax.host.shrunk.result import Update
+from recalibrax.host.tools.cross_validate import NO_UPDATE, SHRUNK, CrossValidation
+from recalibrax.host.update.fit import Fit
+from recalibrax.host.update.shrunk import Update
 
 _HELD_OUT = ("calibration_in_the_large", "slope")
 _MOST_SITES = 60

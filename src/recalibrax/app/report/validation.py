@@ -11,10 +11,10 @@ from recalibrax.app.report.blocks import Beside, Block, Grid, Section
 from recalibrax.app.report.pictures import Picture
 from recalibrax.app.report.words import MEASURES, category, risk_of, with_interval
 from recalibrax.app.sample import Sample
+from recalibrax.host.assessment.compare import Comparison
 from recalibrax.host.assessment.result import Assessment
-from recalibrax.host.columns import Label
-from recalibrax.host.compare import Comparison
-from recalibrax.host.display import number, p_value, percent, share, span
+from recalibrax.host.base.columns import Label
+from recalibrax.host.base.display import number, p_value, percent, share, span
 
 _COMPARED = ("observed_expected", "slope", "auc")
 _MOST_PANELS = 12
@@ -24,7 +24,7 @@ def cohort(analysis: Analysis) -> Section:
     sample, outcome = analysis.sample, analysis.outcome
     plan, rows = outcome.subjects.censoring, []
     for label, each in analysis.transitions.items():
-        found = each.laid_out.cohort
+        found = each.prepared.cohort
         low, high = found.predicted_range[:, 1]
         rows.append(
             [
@@ -115,8 +115,8 @@ def _compared(by: str, comparisons: Mapping[Label, Comparison], after: Mapping[L
         rows = [
             [
                 str(name),
-                f"{each.laid_out.cohort.n:,}",
-                f"{each.laid_out.cohort.counts[1]:,}",
+                f"{each.prepared.cohort.n:,}",
+                f"{each.prepared.cohort.counts[1]:,}",
                 *(with_interval(each[key]) for key in _COMPARED),
                 *([with_interval(after[label][name]["observed_expected"])] if after else []),
             ]

@@ -6,11 +6,11 @@ from recalibrax.app.analysis import FIT, POSTERIOR, UPDATE, Analysis, Subgroups
 from recalibrax.app.report.blocks import Items, Section
 from recalibrax.app.report.words import candidate, in_a_series, risk_of, scored_as
 from recalibrax.host.assessment.result import Assessment
-from recalibrax.host.columns import Label
-from recalibrax.host.cross_validate import NO_UPDATE, SHRUNK, CrossValidation
-from recalibrax.host.display import share
-from recalibrax.host.errors import plural
-from recalibrax.host.verdict import held_out_effect, with_caveat
+from recalibrax.host.base.columns import Label
+from recalibrax.host.base.display import share
+from recalibrax.host.base.errors import plural
+from recalibrax.host.model.verdict import held_out_effect, with_caveat
+from recalibrax.host.tools.cross_validate import NO_UPDATE, SHRUNK, CrossValidation
 
 _MOST_NAMED = 4
 
@@ -37,7 +37,7 @@ def verdicts(analysis: Analysis) -> Iterator[tuple[str, str]]:
 
 
 def _transition(assessment: Assessment) -> str:
-    cohort = assessment.laid_out.cohort
+    cohort = assessment.prepared.cohort
     events = f"{plural(cohort.counts[1], 'event')}"
     if "level" in assessment.faults:
         return f"{assessment.verdict()} That rests on {events}."

@@ -1,10 +1,10 @@
 """The report's names for things, and its way of writing numbers."""
 
 from recalibrax.host.assessment.result import Assessment
-from recalibrax.host.columns import Label
-from recalibrax.host.display import number, span
-from recalibrax.host.inference import Estimate
-from recalibrax.host.target import NONE
+from recalibrax.host.base.columns import Label
+from recalibrax.host.base.display import number, span
+from recalibrax.host.base.estimates import Estimate
+from recalibrax.host.base.target import NONE
 
 MEASURES = {  # the name, and the ideal value if there is one
     "slope": ("Calibration slope", "1"),

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from recalibrax.core import likelihood
-from recalibrax.core.likelihood import Model, Sample
+from recalibrax.core.likelihood import Model, Tally
 from recalibrax.core.newton import Expansion
 
 
@@ -19,7 +19,7 @@ class GroupedLikelihood(NamedTuple):
     """
 
     model: Model  # `features` and `possible` have the blocks on a first axis
-    sample: Sample  # so have both of its fields
+    sample: Tally  # so have both of its fields
     membership: Array  # (blocks,)
     shift: Array  # (G, P)
     stretch: Array  # (G, P, P)
@@ -36,7 +36,7 @@ class GroupedLikelihood(NamedTuple):
         )
         return Expansion(value.sum(), jnp.vecmat(score, self.stretch), self.stretch.mT @ information @ self.stretch)
 
-    def _by_block(self, function: Callable[[Model, Sample, Array], Any], theta: Array) -> Any:
+    def _by_block(self, function: Callable[[Model, Tally, Array], Any], theta: Array) -> Any:
         adjusted = self.shift + jnp.matvec(self.stretch, theta)
         axes = Model(0, 0, None, None)  # type: ignore[arg-type]
         if len(self.membership) == len(theta) == 1:

@@ -84,7 +84,7 @@ class Quadratic(NamedTuple):
         return (theta * (self.linear - jnp.matvec(self.precision, theta) / 2)).sum()
 
 
-class Normal(NamedTuple):
+class FactoredNormal(NamedTuple):
     """The distribution of `(centre + noise) @ factor`, for standard normal noise."""
 
     centre: Array
@@ -95,8 +95,8 @@ class Normal(NamedTuple):
 class Conditional(NamedTuple):
     """The posterior given the scales. Its cost is linear in the number of groups."""
 
-    overall: Normal
-    departures: Normal | None  # of each group from the overall parameters, were those 0
+    overall: FactoredNormal
+    departures: FactoredNormal | None  # of each group from the overall parameters, were those 0
     coupling: Array | None  # (G, P, P); how the departures' centres fall as the overall parameters rise
     log_evidence: Array
 
@@ -120,12 +120,12 @@ def condition(roots: Roots, quadratic: Quadratic) -> Conditional:
     return Conditional(overall, departures, coupling, overall.log_evidence + departures.log_evidence.sum())
 
 
-def _combine(root: Array, linear: Array, precision: Array) -> Normal:
+def _combine(root: Array, linear: Array, precision: Array) -> FactoredNormal:
     """No covariance is inverted, so a scale near 0 and a singular information are both harmless."""
     lower = jnp.linalg.cholesky(jnp.eye(len(root), dtype=root.dtype) + root.T @ precision @ root)
     factor = solve_triangular(lower, root.T, lower=True)
     centre = factor @ linear
-    return Normal(centre, factor, centre @ centre / 2 - jnp.log(jnp.diag(lower)).sum())
+    return FactoredNormal(centre, factor, centre @ centre / 2 - jnp.log(jnp.diag(lower)).sum())
 
 
 def log_posterior_of_scales(

@@ -30,7 +30,7 @@ class Tuning(NamedTuple):
     adapting: Array
 
 
-class Transition(NamedTuple):
+class NutsStep(NamedTuple):
     """The statistics have ArviZ's names."""
 
     position: Array
@@ -43,11 +43,11 @@ class Transition(NamedTuple):
     tree_depth: Array
 
 
-def advance(density: Density, chain: Chain, tuning: Tuning, normals: Array, keys: Array) -> tuple[Chain, Transition]:
+def advance(density: Density, chain: Chain, tuning: Tuning, normals: Array, keys: Array) -> tuple[Chain, NutsStep]:
     """One transition for each row of standard `normals` (iterations, size), which become momenta, and of raw `keys`."""
     _, leapfrog = hmc_util.velocity_verlet(density.potential, hmc_util.euclidean_kinetic_energy)
 
-    def step(chain: Chain, noise: tuple[Array, Array]) -> tuple[Chain, Transition]:
+    def step(chain: Chain, noise: tuple[Array, Array]) -> tuple[Chain, NutsStep]:
         size = jnp.exp(jnp.where(tuning.adapting, chain.averaging[0], chain.averaging[1]))
         momentum = noise[0] * lax.rsqrt(tuning.variances)
         tree = hmc_util.build_tree(
@@ -63,7 +63,7 @@ def advance(density: Density, chain: Chain, tuning: Tuning, normals: Array, keys
         adapted = _adapt(tuning.acceptance - rate, chain.averaging)
         averaging = jax.tree.map(lambda new, old: jnp.where(tuning.adapting, new, old), adapted, chain.averaging)
         position, potential = tree.z_proposal, tree.z_proposal_pe
-        return Chain(position, potential, tree.z_proposal_grad, averaging), Transition(
+        return Chain(position, potential, tree.z_proposal_grad, averaging), NutsStep(
             position, -potential, tree.z_proposal_energy, tree.diverging, rate, size, tree.num_proposals, tree.depth
         )
 

@@ -8,14 +8,15 @@ from recalibrax.host.assessment.pseudo import measure_by_pseudo_values
 from recalibrax.host.assessment.result import Assessment, Assessments
 from recalibrax.host.assessment.transition import each_category, lay_out
 from recalibrax.host.assessment.weighted import measure
-from recalibrax.host.columns import Column, Label, Table
-from recalibrax.host.errors import InputError, check_choice, check_level
-from recalibrax.host.from_columns import as_outcome
-from recalibrax.host.limits import require_memory
-from recalibrax.host.outcome import Outcome
-from recalibrax.host.predictions import Predictions, read_predictions
-from recalibrax.host.reweigh import reweighed
-from recalibrax.host.target import NONE
+from recalibrax.host.base.checks import check_choice, check_level
+from recalibrax.host.base.columns import Column, Label, Table
+from recalibrax.host.base.errors import InputError
+from recalibrax.host.base.limits import require_memory
+from recalibrax.host.base.target import NONE
+from recalibrax.host.data.from_columns import as_outcome
+from recalibrax.host.data.outcome import Outcome
+from recalibrax.host.data.predictions import Predictions, read_predictions
+from recalibrax.host.data.reweigh import reweighed
 
 _BYTES_PER_ROW = 400
 
@@ -66,8 +67,8 @@ def assess_coded(predictions: Predictions, outcome: Outcome, level: float, link:
         "Assess one at a time with `event=`.",
     )
     for label, single in split.items():
-        laid_out = lay_out(single, outcome, link or "logit", masked=bool(predictions.coding.structural))
-        measured = measure(laid_out) if link is None else measure_by_pseudo_values(laid_out, link)
-        assessments[label] = Assessment(laid_out, measured, level, link)
+        prepared = lay_out(single, outcome, link or "logit", masked=bool(predictions.coding.structural))
+        measured = measure(prepared) if link is None else measure_by_pseudo_values(prepared, link)
+        assessments[label] = Assessment(prepared, measured, level, link)
     mirrored = len(predictions.probabilities) == len(split) == 2  # then two assessments make one set of checks
     return Assessments(assessments, alarm_share=2.0 if mirrored else 1.0)

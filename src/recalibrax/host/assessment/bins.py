@@ -7,12 +7,14 @@ import numpy as np
 
 from recalibrax.core.means import BinnedRatios
 from recalibrax.host.assessment.spline import weighted_quantiles
-from recalibrax.host.assessment.transition import LaidOut
-from recalibrax.host.columns import Column, Rows
-from recalibrax.host.display import Readable, data_frame, number, percent, span, text_table
-from recalibrax.host.errors import InputError, check_count, refuse_rows
-from recalibrax.host.inference import Estimate, Uncertainty, estimate_with_jackknife
-from recalibrax.host.runtime import in_float64, put, round_up
+from recalibrax.host.assessment.transition import PreparedTransition
+from recalibrax.host.base.checks import check_count
+from recalibrax.host.base.columns import Column, ColumnReader
+from recalibrax.host.base.display import Readable, data_frame, number, percent, span, text_table
+from recalibrax.host.base.errors import InputError, refuse_rows
+from recalibrax.host.base.estimates import Estimate
+from recalibrax.host.base.runtime import in_float64, put, round_up
+from recalibrax.host.model.inference import Uncertainty, estimate_with_jackknife
 
 MAX_BINS = 200
 
@@ -70,15 +72,15 @@ class NetBenefit(Readable):
         return text_table(["threshold", "net benefit", f"{percent(self.level)} interval", "treat all"], rows)
 
 
-def risk_groups(laid_out: LaidOut, count: int, level: float) -> RiskGroups:
+def risk_groups(prepared: PreparedTransition, count: int, level: float) -> RiskGroups:
     """Wilson intervals, with the effective size of each group taken from its jackknife variance."""
-    outcome, risks, sampling = laid_out.outcome, laid_out.risks, laid_out.outcome.subjects.sampling
-    count, order = check_count("count", count, 1, MAX_BINS), np.asarray(laid_out.core.ranked.order)[: outcome.n]
+    outcome, risks, sampling = prepared.outcome, prepared.risks, prepared.outcome.subjects.sampling
+    count, order = check_count("count", count, 1, MAX_BINS), np.asarray(prepared.core.ranked.order)[: outcome.n]
     order = order[outcome.kept[order]]
     group = np.searchsorted(weighted_quantiles(risks[order], sampling[order], np.arange(1, count) / count), risks)
     used = np.unique(group[outcome.kept])
     member = np.eye(count)[used]
-    observed, uncertainty = _ratios(laid_out, group, np.kron(member, [0, 1]), np.kron(member, [1, 1]))
+    observed, uncertainty = _ratios(prepared, group, np.kron(member, [0, 1]), np.kron(member, [1, 1]))
 
     def totals(values: np.ndarray) -> np.ndarray:
         return np.bincount(group, values, count)[used]
@@ -98,10 +100,10 @@ def risk_groups(laid_out: LaidOut, count: int, level: float) -> RiskGroups:
     )
 
 
-def net_benefit(laid_out: LaidOut, thresholds: Column, level: float) -> NetBenefit:
+def net_benefit(prepared: PreparedTransition, thresholds: Column, level: float) -> NetBenefit:
     if thresholds is None:
-        thresholds = np.linspace(0, min(laid_out.typical[-3], 0.95), 41)[1:]
-    thresholds = Rows().numbers("thresholds", np.atleast_1d(thresholds))
+        thresholds = np.linspace(0, min(prepared.typical[-3], 0.95), 41)[1:]
+    thresholds = ColumnReader().numbers("thresholds", np.atleast_1d(thresholds))
     refuse_rows(
         (thresholds < 0) | (thresholds >= 1), "`thresholds` must be risks from 0 up to 1, but are not in <rows>."
     )
@@ -112,7 +114,7 @@ def net_benefit(laid_out: LaidOut, thresholds: Column, level: float) -> NetBenef
     gains = (treated[:, :, None] * np.column_stack([-odds, np.ones_like(odds)])[:, None, :]).reshape(len(odds), -1)
     numerators = np.vstack([gains, np.tile([0.0, 1.0], len(edges) + 1)])
     values, uncertainty = _ratios(
-        laid_out, np.searchsorted(edges, laid_out.risks, "right"), numerators, np.ones_like(numerators)
+        prepared, np.searchsorted(edges, prepared.risks, "right"), numerators, np.ones_like(numerators)
     )
     model = uncertainty.select(slice(-1)).estimates(values[:-1], level)
     treat_all = uncertainty.select([-1]).along((1 + odds)[:, None], values[-1] * (1 + odds) - odds, level)
@@ -121,11 +123,11 @@ def net_benefit(laid_out: LaidOut, thresholds: Column, level: float) -> NetBenef
 
 @in_float64()
 def _ratios(
-    laid_out: LaidOut, group: np.ndarray, numerators: np.ndarray, denominators: np.ndarray
+    prepared: PreparedTransition, group: np.ndarray, numerators: np.ndarray, denominators: np.ndarray
 ) -> tuple[np.ndarray, Uncertainty]:
     """The columns alternate between each group's non-events and events."""
-    outcome, width = laid_out.outcome, round_up(numerators.shape[1], 32)
-    bins = put((2 * group + laid_out.predictions.category).astype(np.int32), outcome.size)
+    outcome, width = prepared.outcome, round_up(numerators.shape[1], 32)
+    bins = put((2 * group + prepared.predictions.category).astype(np.int32), outcome.size)
     values, jackknife = estimate_with_jackknife(
         BinnedRatios(bins, put(numerators, width), put(denominators, width)), outcome
     )

@@ -12,16 +12,17 @@ from recalibrax.core.measures import GAPS
 from recalibrax.core.status import Status
 from recalibrax.host.assessment.curve import Curve, read_curve_points
 from recalibrax.host.assessment.spline import FREE
-from recalibrax.host.assessment.transition import LaidOut
+from recalibrax.host.assessment.transition import PreparedTransition
 from recalibrax.host.assessment.weighted import LENGTH, MEASURES, POSITIONS, Measured, on_boundary
+from recalibrax.host.base.checks import check_choice, check_level
+from recalibrax.host.base.columns import Column, as_labels
+from recalibrax.host.base.errors import InputError
+from recalibrax.host.base.runtime import in_float64, put
 from recalibrax.host.bootstrap import intervals
 from recalibrax.host.bootstrap.panels import Probe, lay_out, plan_panels
 from recalibrax.host.bootstrap.result import Bootstrap
 from recalibrax.host.bootstrap.run import Job, Replicates, Request, run_bootstrap
-from recalibrax.host.columns import Column, as_labels
-from recalibrax.host.errors import InputError, check_choice, check_level
-from recalibrax.host.few_events import too_few
-from recalibrax.host.runtime import in_float64, put
+from recalibrax.host.model.few_events import too_few
 
 _PART_OF = {
     name: part
@@ -31,10 +32,10 @@ _PART_OF = {
 _BOUNDS = {"observed_expected": (0, np.inf), "brier": (0, 1), "ipa": (-np.inf, 1), "auc": (0, 1)}
 
 
-class Subject(NamedTuple):
+class AssessedTransition(NamedTuple):
     """What the bootstrap needs of an assessment."""
 
-    laid_out: LaidOut
+    prepared: PreparedTransition
     measured: Measured
     curve: Curve | None
     level: float
@@ -47,11 +48,11 @@ class AssessmentBootstrap(Bootstrap):
     test on the replicates of the curve, whatever the `method`.
     """
 
-    def __init__(self, replicates: Replicates, subject: Subject, names: Sequence[str]) -> None:
+    def __init__(self, replicates: Replicates, subject: AssessedTransition, names: Sequence[str]) -> None:
         super().__init__(replicates, subject.measured.values, subject.measured.jackknife, subject.level)
-        self._curve, self._names, self.event = subject.curve, tuple(names), subject.laid_out.event
+        self._curve, self._names, self.event = subject.curve, tuple(names), subject.prepared.event
         self._measured = subject.measured
-        self._few_events = too_few(min(subject.laid_out.cohort.counts), len(POSITIONS["line"]))
+        self._few_events = too_few(min(subject.prepared.cohort.counts), len(POSITIONS["line"]))
         self._has_curve = any(_PART_OF[name] in ("curve", "gaps") for name in names)
 
     @cached_property
@@ -125,7 +126,7 @@ class AssessmentBootstrap(Bootstrap):
 
 @in_float64()
 def bootstrap_together(
-    subjects: Sequence[Subject], measures: Sequence[str] | None, request: Request
+    subjects: Sequence[AssessedTransition], measures: Sequence[str] | None, request: Request
 ) -> list[AssessmentBootstrap]:
     names = [str(name) for name in as_labels(_PART_OF if measures is None else measures)]
     for name in names or [None]:  # type: ignore[list-item]
@@ -139,7 +140,7 @@ def bootstrap_together(
         for each in subjects
     ]
     stack = Replicated(
-        _stacked([each.laid_out.core for each in subjects]),
+        _stacked([each.prepared.core for each in subjects]),
         put(np.array(free)),
         put(np.array(theta)),
         "scores" in wanted,
@@ -148,7 +149,7 @@ def bootstrap_together(
     others: list[str] = [name for name in ("scores", "gaps") if name in wanted]
     estimates = np.concatenate([each.measured.values for each in subjects])
     job = Job(
-        subjects[0].laid_out.outcome,
+        subjects[0].prepared.outcome,
         stack,
         lambda: _on_nodes(stack, subjects, fits),
         estimates,
@@ -172,26 +173,26 @@ def _stacked(trees: Sequence[Any]) -> Any:
     return jax.tree.map(lambda *leaves: put(np.stack(leaves)), *trees)
 
 
-def _on_nodes(stack: Replicated, subjects: Sequence[Subject], fits: Sequence[str]) -> ReplicatedOnNodes:
+def _on_nodes(stack: Replicated, subjects: Sequence[AssessedTransition], fits: Sequence[str]) -> ReplicatedOnNodes:
     plans = []
-    for laid_out, measured, curve, _ in subjects:
-        probes, spline = [], laid_out.spline
+    for prepared, measured, curve, _ in subjects:
+        probes, spline = [], prepared.spline
         for name in set(fits) & set(measured.fits):
             fitted, count = measured.fits[name].fitted, len(POSITIONS[name])
             covariance = np.pad(measured.uncertainty.select(POSITIONS[name]).covariance, (0, 4 - count))
             probes.append(Probe.of(measured.fits[name].parameters, np.asarray(fitted.information), covariance))
         breaks = (spline.knots - spline.centre).tolist() if curve is not None and "curve" in fits else []
         plans.append(
-            plan_panels(laid_out.core.model, laid_out.core.category, laid_out.outcome, spline.features, probes, breaks)
+            plan_panels(prepared.core.model, prepared.core.category, prepared.outcome, spline.features, probes, breaks)
         )
-    return ReplicatedOnNodes(stack, *_stacked(lay_out(plans, subjects[0].laid_out.outcome.size)))
+    return ReplicatedOnNodes(stack, *_stacked(lay_out(plans, subjects[0].prepared.outcome.size)))
 
 
 def _unpack(
     replicates: Replicates,
     values: np.ndarray,
     status: np.ndarray,
-    subject: Subject,
+    subject: AssessedTransition,
     fits: list[str],
     others: list[str],
     names: list[str],

@@ -6,9 +6,10 @@ from functools import cached_property
 import numpy as np
 
 from recalibrax.host.assessment.spline import IDEAL, Spline, from_link, to_link
-from recalibrax.host.columns import Column, Rows
-from recalibrax.host.inference import Estimate, Uncertainty
-from recalibrax.host.predictions import read_risks
+from recalibrax.host.base.columns import Column, ColumnReader
+from recalibrax.host.base.estimates import Estimate
+from recalibrax.host.data.predictions import read_risks
+from recalibrax.host.model.inference import Uncertainty
 
 _BAND_POINTS = 200
 _BAND_DRAWS = 20_000
@@ -115,7 +116,7 @@ class Curve:
 
 
 def read_curve_points(risks: Column) -> np.ndarray:
-    return read_risks(Rows(), "p", [risks] if np.ndim(risks) == 0 else risks)
+    return read_risks(ColumnReader(), "p", [risks] if np.ndim(risks) == 0 else risks)
 
 
 def _spread(design: np.ndarray, covariance: np.ndarray) -> np.ndarray:

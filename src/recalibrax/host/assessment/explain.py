@@ -3,14 +3,14 @@
 import numpy as np
 
 from recalibrax.core.status import Status
-from recalibrax.host import diagnostics
-from recalibrax.host.assessment.transition import LaidOut
+from recalibrax.host.assessment.transition import PreparedTransition
 from recalibrax.host.assessment.weighted import MEASURES, POSITIONS, Measured, on_boundary
-from recalibrax.host.design import Layout
-from recalibrax.host.display import p_value
-from recalibrax.host.errors import Note
-from recalibrax.host.few_events import too_few, widened_note
-from recalibrax.host.inference import Test
+from recalibrax.host.base.display import p_value
+from recalibrax.host.base.errors import Note
+from recalibrax.host.base.estimates import Test
+from recalibrax.host.model import diagnostics
+from recalibrax.host.model.design import Layout
+from recalibrax.host.model.few_events import too_few, widened_note
 
 _WHAT = {
     "large": ("no_calibration_in_the_large", "There is no calibration-in-the-large"),
@@ -19,15 +19,15 @@ _WHAT = {
 }
 
 
-def assessment_notes(laid_out: LaidOut, measured: Measured, bend: Test | None) -> list[Note]:
+def assessment_notes(prepared: PreparedTransition, measured: Measured, bend: Test | None) -> list[Note]:
     """`bend` is the test of a straight line, if the shape was found at fault."""
-    outcome, coding = laid_out.outcome, laid_out.predictions.coding
-    notes = [*outcome.notes, *laid_out.predictions.notes]
-    notes += [_missing(laid_out, name, status) for name, status in measured.failures.items()]
+    outcome, coding = prepared.outcome, prepared.predictions.coding
+    notes = [*outcome.notes, *prepared.predictions.notes]
+    notes += [_missing(prepared, name, status) for name, status in measured.failures.items()]
     form = "intercept" if "line" in measured.failures else "full"
     values = np.zeros(1) if form == "intercept" else measured.values[POSITIONS["line"]]
     fragile = diagnostics.fit_notes(
-        Layout(form, coding), laid_out.cohort, values, laid_out.x[None, outcome.total_weights > 0]
+        Layout(form, coding), prepared.cohort, values, prepared.x[None, outcome.total_weights > 0]
     )
     notes += [note for note in fragile if note.code != "few_events_per_parameter"]
     for name, value in zip(MEASURES, measured.values, strict=False):
@@ -39,8 +39,8 @@ def assessment_notes(laid_out: LaidOut, measured: Measured, bend: Test | None) -
                     "needed.",
                 )
             )
-    if min(laid_out.cohort.counts) and too_few(min(laid_out.cohort.counts), len(POSITIONS["curve"])):
-        notes.append(widened_note(min(laid_out.cohort.counts)))
+    if min(prepared.cohort.counts) and too_few(min(prepared.cohort.counts), len(POSITIONS["curve"])):
+        notes.append(widened_note(min(prepared.cohort.counts)))
     if bend is not None:
         message = (
             f"The calibration curve is not a straight line ({p_value(bend.p_value)}), which the slope hides. "
@@ -50,7 +50,7 @@ def assessment_notes(laid_out: LaidOut, measured: Measured, bend: Test | None) -
     return [*notes, *measured.jackknife.notes(outcome)]
 
 
-def _missing(laid_out: LaidOut, name: str, status: Status) -> Note:
+def _missing(prepared: PreparedTransition, name: str, status: Status) -> Note:
     (code, what), reason, remedy = (
         _WHAT[name],
         status.reason,
@@ -58,14 +58,14 @@ def _missing(laid_out: LaidOut, name: str, status: Status) -> Note:
     )
     if status == Status.EMPTY_CATEGORY:
         reason = (
-            f"{'nobody' if laid_out.cohort.counts[1] == 0 else 'everyone'} of known status had the outcome "
-            f"{laid_out.event!r}"
+            f"{'nobody' if prepared.cohort.counts[1] == 0 else 'everyone'} of known status had the outcome "
+            f"{prepared.event!r}"
         )
         what += "" if name != "large" else ", AUC or IPA"
         remedy = "A larger cohort or another horizon is needed."
     elif status == Status.RANK_DEFICIENT:
         reason = (
-            name == "curve" and laid_out.spline.problem
+            name == "curve" and prepared.spline.problem
         ) or "every subject of known status has the same prediction"
     elif name == "line":
         remedy = "Firth's fit (rx.recalibrate with firth=True) gives one."

@@ -6,11 +6,11 @@ from scipy import special
 from recalibrax.core.status import Status
 from recalibrax.host.assessment.floors import model_covariance
 from recalibrax.host.assessment.spline import IDEAL, from_link, to_link
-from recalibrax.host.assessment.transition import LaidOut
+from recalibrax.host.assessment.transition import PreparedTransition
 from recalibrax.host.assessment.weighted import POSITIONS, Measured
-from recalibrax.host.few_events import at_least
-from recalibrax.host.inference import Test, chi_squared_test
-from recalibrax.host.verdict import (
+from recalibrax.host.base.estimates import Test, chi_squared_test
+from recalibrax.host.model.few_events import at_least
+from recalibrax.host.model.verdict import (
     LOW_AND_HIGH,
     Fault,
     FaultName,
@@ -31,18 +31,18 @@ _LOW_MIDDLE_HIGH = 0.05, 0.5, 0.95
 
 
 def find_faults(
-    laid_out: LaidOut, measured: Measured, link: str | None, level: float, alpha: float
+    prepared: PreparedTransition, measured: Measured, link: str | None, level: float, alpha: float
 ) -> tuple[Fault, ...]:
     """Those whose test rejects at a third of `alpha`, the largest first."""
-    tests = {name: fault_test(laid_out, measured, link, name) for name in _STEPS}
+    tests = {name: fault_test(prepared, measured, link, name) for name in _STEPS}
     found = [name for name, test in tests.items() if test is not None and test.p_value < alpha / len(_STEPS)]
-    typical, cohort = laid_out.typical[1:-1], laid_out.cohort
+    typical, cohort = prepared.typical[1:-1], prepared.cohort
 
     def curve(fit: str | None) -> RiskCurve:
         if fit is None or fit in measured.failures:
             return lambda risks: risks
         values = measured.values[POSITIONS[fit]]
-        return _risk_curve(laid_out, np.concatenate([values, IDEAL[len(values) :]]), link or "logit")
+        return _risk_curve(prepared, np.concatenate([values, IDEAL[len(values) :]]), link or "logit")
 
     def size(name: FaultName) -> float:
         fit, before, _ = _STEPS[name]
@@ -61,11 +61,11 @@ def find_faults(
     return largest_first(faults)
 
 
-def fault_test(laid_out: LaidOut, measured: Measured, link: str | None, name: FaultName) -> Test | None:
+def fault_test(prepared: PreparedTransition, measured: Measured, link: str | None, name: FaultName) -> Test | None:
     """A likelihood ratio, scaled under weights or clusters; for pseudo-values, Wald's test."""
     fit, before, added = _STEPS[name]
     if name == "level" and measured.failures.get(fit) == Status.EMPTY_CATEGORY:
-        return _all_alike(laid_out)
+        return _all_alike(prepared)
     if fit in measured.failures or before in measured.failures:
         return None
     values, uncertainty = measured.values[POSITIONS[fit]], measured.uncertainty.select(POSITIONS[fit])
@@ -74,11 +74,11 @@ def fault_test(laid_out: LaidOut, measured: Measured, link: str | None, name: Fa
     fitted = measured.fits[fit].fitted
     gain = float(fitted.gain) - (0 if before is None else float(measured.fits[before].fitted.gain))
     statistic, count = 2 * max(gain, 0), added.stop - added.start
-    if laid_out.outcome.is_plain:
+    if prepared.outcome.is_plain:
         return chi_squared_test("likelihood-ratio", statistic, count)
     covariance = uncertainty.interval_covariance
     if name == "shape":  # the spline's terms rest on the few subjects at the ends, where the jackknife runs low
-        covariance = at_least(covariance, model_covariance(laid_out, fit, values))
+        covariance = at_least(covariance, model_covariance(prepared, fit, values))
     naive = np.linalg.inv(np.asarray(fitted.information)[: len(values), : len(values)])
     effects = np.linalg.solve(naive[added, added], covariance[added, added])
     if not np.trace(effects) > 0:
@@ -95,9 +95,9 @@ def _scaled(statistic: float, effects: np.ndarray, freedom: float | None) -> Tes
     return Test("scaled likelihood-ratio", float(statistic / mean), len(effects), float(tail))
 
 
-def _all_alike(laid_out: LaidOut) -> Test | None:
+def _all_alike(prepared: PreparedTransition) -> Test | None:
     """Twice the chance that everyone of known status would have the one outcome seen, were the predictions right."""
-    outcome, predictions = laid_out.outcome, laid_out.predictions
+    outcome, predictions = prepared.outcome, prepared.predictions
     known = np.flatnonzero(outcome.total_weights > 0)
     surprise = -np.log(predictions.probabilities[predictions.category[known], known]).sum()
     if outcome.clusters is not None:  # at worst, a cluster's subjects are as one
@@ -105,10 +105,10 @@ def _all_alike(laid_out: LaidOut) -> Test | None:
     return Test("exact", 2 * float(surprise), 1, min(1.0, 2 * float(np.exp(-surprise))))
 
 
-def _risk_curve(laid_out: LaidOut, coefficients: np.ndarray, link: str) -> RiskCurve:
+def _risk_curve(prepared: PreparedTransition, coefficients: np.ndarray, link: str) -> RiskCurve:
     def observed(risks: np.ndarray) -> np.ndarray:
         inside = (risks > 0) & (risks < 1)
-        linear = laid_out.spline.design(to_link(np.where(inside, risks, 0.5), link)) @ coefficients
+        linear = prepared.spline.design(to_link(np.where(inside, risks, 0.5), link)) @ coefficients
         return np.where(inside, from_link(linear, link), risks)
 
     return observed

@@ -7,37 +7,37 @@ from scipy import special
 
 from recalibrax.core.score_variance import expected_covariance, typical_weights
 from recalibrax.host.assessment.spline import FREE, IDEAL
-from recalibrax.host.assessment.transition import LaidOut
-from recalibrax.host.few_events import at_least, too_few
-from recalibrax.host.inference import Uncertainty
+from recalibrax.host.assessment.transition import PreparedTransition
+from recalibrax.host.model.few_events import at_least, too_few
+from recalibrax.host.model.inference import Uncertainty
 
 
-def floored_fit(laid_out: LaidOut, name: str, values: np.ndarray, uncertainty: Uncertainty) -> Uncertainty:
+def floored_fit(prepared: PreparedTransition, name: str, values: np.ndarray, uncertainty: Uncertainty) -> Uncertainty:
     """For the parameters of one of the fits in `FREE`."""
-    if not too_few(min(laid_out.cohort.counts), len(values)):
+    if not too_few(min(prepared.cohort.counts), len(values)):
         return uncertainty
-    floor = model_covariance(laid_out, name, values)
+    floor = model_covariance(prepared, name, values)
     return replace(uncertainty, interval_covariance=at_least(uncertainty.interval_covariance, floor))
 
 
-def model_covariance(laid_out: LaidOut, name: str, values: np.ndarray) -> np.ndarray:
+def model_covariance(prepared: PreparedTransition, name: str, values: np.ndarray) -> np.ndarray:
     """The covariance of a fit's parameters if its own risks are true, with the weights held fixed."""
-    weights = laid_out.outcome.total_weights
-    rows = (weights > 0) & (laid_out.predictions.probabilities > 0).all(0)
-    design, free = laid_out.spline.design(laid_out.x[rows]).T, FREE[name] > 0
+    weights = prepared.outcome.total_weights
+    rows = (weights > 0) & (prepared.predictions.probabilities > 0).all(0)
+    design, free = prepared.spline.design(prepared.x[rows]).T, FREE[name] > 0
     risk = special.expit(np.concatenate([values, IDEAL[len(values) :]]) @ design)
-    basis, category = np.eye(len(values))[None], laid_out.predictions.category[rows]
+    basis, category = np.eye(len(values))[None], prepared.predictions.category[rows]
     try:
         return expected_covariance(design[free], basis, np.stack([1 - risk, risk]), category, weights[rows])
     except np.linalg.LinAlgError:
         return np.full((len(values), len(values)), np.nan)
 
 
-def score_variances(laid_out: LaidOut, shift: float, brier: float, auc: float) -> dict[str, float]:
+def score_variances(prepared: PreparedTransition, shift: float, brier: float, auc: float) -> dict[str, float]:
     """Of the IPA and the AUC, if the events fall as the predictions say once their log odds get the `shift`."""
-    weights, risks = laid_out.outcome.total_weights, laid_out.risks
-    event = laid_out.predictions.category
-    chance = special.expit(shift + laid_out.x)
+    weights, risks = prepared.outcome.total_weights, prepared.risks
+    event = prepared.predictions.category
+    chance = special.expit(shift + prepared.x)
     landing = np.stack([1 - chance, chance]) * weights * typical_weights(event, weights, 2)[:, None]
     outcomes, total = np.array([[0], [1]]), weights.sum()
     observed = weights @ event / total

@@ -9,17 +9,17 @@ from recalibrax.core.estimate import hold
 from recalibrax.core.pseudo import LeastSquares, Moves, Regression
 from recalibrax.core.status import Status
 from recalibrax.host.assessment.spline import FREE, IDEAL
-from recalibrax.host.assessment.transition import LaidOut, lay_out
+from recalibrax.host.assessment.transition import PreparedTransition, lay_out
 from recalibrax.host.assessment.weighted import MEASURES, Measured, gather, measure, uncertainty_of
-from recalibrax.host.censoring import FollowUp, risk_sets
-from recalibrax.host.columns import Factor, Label, cross
-from recalibrax.host.display import number
-from recalibrax.host.errors import InputError, Note
-from recalibrax.host.inference import Jackknife, jackknife
-from recalibrax.host.labels import spelt_as
-from recalibrax.host.outcome import Outcome, weigh
-from recalibrax.host.reweigh import SIGNIFICANT
-from recalibrax.host.runtime import compiled, in_float64, padded_part, padded_size, put
+from recalibrax.host.base.columns import Factor, Label, cross
+from recalibrax.host.base.display import number
+from recalibrax.host.base.errors import InputError, Note
+from recalibrax.host.base.labels import spelt_as
+from recalibrax.host.base.runtime import compiled, in_float64, padded_part, padded_size, put
+from recalibrax.host.data.censoring import FollowUp, risk_sets
+from recalibrax.host.data.outcome import Outcome, weigh
+from recalibrax.host.data.reweigh import SIGNIFICANT
+from recalibrax.host.model.inference import Jackknife, jackknife
 
 PSEUDO_MEASURES = MEASURES[:3]
 
@@ -38,18 +38,18 @@ def pseudo_values(outcome: Outcome, event: Label) -> np.ndarray:
 
 @in_float64()
 def measure_by_pseudo_values(
-    laid_out: LaidOut, link: str, wanted: tuple[str, ...] = ("large", "line", "curve")
+    prepared: PreparedTransition, link: str, wanted: tuple[str, ...] = ("large", "line", "curve")
 ) -> Measured:
-    outcome, core = laid_out.outcome, laid_out.core
-    moves, state = _moves(outcome), _state_code(outcome, laid_out.event)
+    outcome, core = prepared.outcome, prepared.core
+    moves, state = _moves(outcome), _state_code(outcome, prepared.event)
     response = _pseudo_values(moves, outcome.row_weights.cohort, state)
     parts, failures = {}, {}
     for name in wanted:
         equation = LeastSquares(hold(core.model, put(FREE[name]))[0], response, outcome.row_weights.cohort, link)
         found = _solve(equation)
-        if min(laid_out.cohort.counts) == 0:
+        if min(prepared.cohort.counts) == 0:
             failures[name] = Status.EMPTY_CATEGORY
-        elif (name == "curve" and laid_out.spline.problem) or (found.flat and found.evaluations == 1):
+        elif (name == "curve" and prepared.spline.problem) or (found.flat and found.evaluations == 1):
             failures[name] = Status.RANK_DEFICIENT
         elif found.flat or not found.converged:
             failures[name] = Status.SEPARATED if found.flat else Status.NOT_CONVERGED
@@ -60,12 +60,12 @@ def measure_by_pseudo_values(
                 jackknife(Regression(moves, state, equation, found.theta, core.report), values, outcome),
             )
     values, derivatives = gather(parts, outcome.n)
-    return Measured({}, failures, values, derivatives, uncertainty_of(laid_out, values, derivatives))
+    return Measured({}, failures, values, derivatives, uncertainty_of(prepared, values, derivatives))
 
 
-def pseudo_notes(laid_out: LaidOut, measured: Measured, link: str) -> list[Note]:
+def pseudo_notes(prepared: PreparedTransition, measured: Measured, link: str) -> list[Note]:
     """Compare with the Kaplan-Meier-weighted estimates, on the logit scale, by the jackknife of their difference."""
-    outcome, notes, plan = laid_out.outcome, [], laid_out.outcome.subjects.censoring
+    outcome, notes, plan = prepared.outcome, [], prepared.outcome.subjects.censoring
     if plan.covariates is not None or plan.known_weights is not None:
         message = (
             "Pseudo-values use only the censoring strata, not Cox covariates or supplied weights. If censoring "
@@ -73,10 +73,10 @@ def pseudo_notes(laid_out: LaidOut, measured: Measured, link: str) -> list[Note]
         )
         notes.append(Note("pseudo_ignores_censoring_model", message))
         outcome = weigh(replace(outcome.subjects, censoring=replace(plan, covariates=None, known_weights=None)))
-    if link != "logit" or outcome is not laid_out.outcome:
-        laid_out = lay_out(laid_out.predictions, outcome)
-        measured = measure_by_pseudo_values(laid_out, "logit", ("large", "line"))
-    weighted = measure(laid_out, ("large", "line"))
+    if link != "logit" or outcome is not prepared.outcome:
+        prepared = lay_out(prepared.predictions, outcome)
+        measured = measure_by_pseudo_values(prepared, "logit", ("large", "line"))
+    weighted = measure(prepared, ("large", "line"))
     both = Jackknife.stacked([each.jackknife.select(slice(3)) for each in (measured, weighted)])
     margin = both.combined(np.hstack([np.eye(3), -np.eye(3)])).uncertainty(outcome).margin(1 - SIGNIFICANT)
     for position in (1, 2):

@@ -10,18 +10,16 @@ import numpy as np
 from recalibrax.core.measures import GAPS
 from recalibrax.core.status import Status
 from recalibrax.host.assessment import bins
-from recalibrax.host.assessment.bootstrap import AssessmentBootstrap, Subject, bootstrap_together
+from recalibrax.host.assessment.bootstrap import AssessedTransition, AssessmentBootstrap, bootstrap_together
 from recalibrax.host.assessment.curve import Curve, read_curve_points
 from recalibrax.host.assessment.explain import assessment_notes
 from recalibrax.host.assessment.faults import fault_test, find_faults
 from recalibrax.host.assessment.pseudo import PSEUDO_MEASURES, pseudo_notes, pseudo_values
 from recalibrax.host.assessment.spline import IDEAL
-from recalibrax.host.assessment.transition import LaidOut
+from recalibrax.host.assessment.transition import PreparedTransition
 from recalibrax.host.assessment.weighted import MEASURES, POSITIONS, Measured
-from recalibrax.host.bootstrap.run import Request
-from recalibrax.host.columns import Column, Label, Table
-from recalibrax.host.design import Layout
-from recalibrax.host.display import (
+from recalibrax.host.base.columns import Column, Label, Table
+from recalibrax.host.base.display import (
     ByLabel,
     Readable,
     data_frame,
@@ -32,11 +30,13 @@ from recalibrax.host.display import (
     span,
     text_table,
 )
-from recalibrax.host.errors import InputError, Note, listing
-from recalibrax.host.inference import Estimate, Test, chi_squared_test
-from recalibrax.host.outcome import Outcome
-from recalibrax.host.target import Target
-from recalibrax.host.verdict import Fault, FaultName, conclusion, shift_bound, with_caveat
+from recalibrax.host.base.errors import InputError, Note, listing
+from recalibrax.host.base.estimates import Estimate, Test, chi_squared_test
+from recalibrax.host.base.target import Target
+from recalibrax.host.bootstrap.run import Request
+from recalibrax.host.data.outcome import Outcome
+from recalibrax.host.model.design import Layout
+from recalibrax.host.model.verdict import Fault, FaultName, conclusion, shift_bound, with_caveat
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -47,7 +47,7 @@ class Assessment(Readable, Mapping[str, Estimate]):
     estimator. `alarm_share` is this assessment's share of the false alarms that its whole report may raise.
     """
 
-    laid_out: LaidOut
+    prepared: PreparedTransition
     measured: Measured
     level: float
     link: str | None = None
@@ -57,11 +57,11 @@ class Assessment(Readable, Mapping[str, Estimate]):
 
     @property
     def event(self) -> Label:
-        return self.laid_out.event
+        return self.prepared.event
 
     @property
     def outcome(self) -> Outcome:
-        return self.laid_out.outcome
+        return self.prepared.outcome
 
     @property
     def target(self) -> Target:
@@ -70,7 +70,7 @@ class Assessment(Readable, Mapping[str, Estimate]):
     @property
     def risks(self) -> np.ndarray:
         """The predictions of the subjects who were not left out, after any floor."""
-        return self.laid_out.risks[self.outcome.kept]
+        return self.prepared.risks[self.outcome.kept]
 
     @property
     def weights(self) -> np.ndarray:
@@ -90,11 +90,11 @@ class Assessment(Readable, Mapping[str, Estimate]):
     @cached_property
     def findings(self) -> tuple[Fault, ...]:
         """The `faults`, each with its `name`, its `size` in units of risk and its `sentence`."""
-        return find_faults(self.laid_out, self.measured, self.link, self.level, (1 - self.level) * self.alarm_share)
+        return find_faults(self.prepared, self.measured, self.link, self.level, (1 - self.level) * self.alarm_share)
 
     @property
     def floor(self) -> float | None:
-        return self.laid_out.predictions.coding.floor
+        return self.prepared.predictions.coding.floor
 
     @property
     def pseudo_values(self) -> np.ndarray:
@@ -103,8 +103,8 @@ class Assessment(Readable, Mapping[str, Estimate]):
 
     @cached_property
     def notes(self) -> tuple[Note, ...]:
-        notes = assessment_notes(self.laid_out, self.measured, self.curvature_test if "shape" in self.faults else None)
-        return (*notes, *([] if self.link is None else pseudo_notes(self.laid_out, self.measured, self.link)))
+        notes = assessment_notes(self.prepared, self.measured, self.curvature_test if "shape" in self.faults else None)
+        return (*notes, *([] if self.link is None else pseudo_notes(self.prepared, self.measured, self.link)))
 
     @cached_property
     def test(self) -> Test | None:
@@ -122,7 +122,7 @@ class Assessment(Readable, Mapping[str, Estimate]):
     @cached_property
     def curvature_test(self) -> Test | None:
         """The test of the smooth curve against the straight line."""
-        return fault_test(self.laid_out, self.measured, self.link, "shape")
+        return fault_test(self.prepared, self.measured, self.link, "shape")
 
     @cached_property
     def smooth(self) -> Curve | None:
@@ -132,7 +132,7 @@ class Assessment(Readable, Mapping[str, Estimate]):
             self.measured.values[POSITIONS["curve"]],
             self.measured.uncertainty.select(POSITIONS["curve"]),
         )
-        return Curve(self.laid_out.spline, values, uncertainty, self.laid_out.typical, self.link or "logit")
+        return Curve(self.prepared.spline, values, uncertainty, self.prepared.typical, self.link or "logit")
 
     def __getitem__(self, name: str) -> Estimate:
         if name not in self._names:
@@ -159,11 +159,11 @@ class Assessment(Readable, Mapping[str, Estimate]):
 
     def groups(self, count: int = 10) -> bins.RiskGroups:
         """The observed risk in `count` groups of predicted risk, by the censoring weights."""
-        return bins.risk_groups(self.laid_out, count, self.level)
+        return bins.risk_groups(self.prepared, count, self.level)
 
     def net_benefit(self, thresholds: Column = None) -> bins.NetBenefit:
         """Net benefit by the censoring weights; by default at 40 thresholds that span the predictions."""
-        return bins.net_benefit(self.laid_out, thresholds, self.level)
+        return bins.net_benefit(self.prepared, thresholds, self.level)
 
     def bootstrap(
         self,
@@ -183,13 +183,13 @@ class Assessment(Readable, Mapping[str, Estimate]):
             [self.subject()], measures, Request(replicates, seed, scheme, strata, counts, progress)
         )[0]
 
-    def subject(self) -> Subject:
+    def subject(self) -> AssessedTransition:
         if self.link is not None:
             raise InputError(
                 "The bootstrap is for the weighted estimator. The pseudo-value intervals already include the "
                 "estimation of the pseudo-values."
             )
-        return Subject(self.laid_out, self.measured, self.smooth, self.level)
+        return AssessedTransition(self.prepared, self.measured, self.smooth, self.level)
 
     def verdict(self) -> str:
         """Every fault that was found, the largest first, in risks; or else how close to ideal the predictions are."""
@@ -197,7 +197,7 @@ class Assessment(Readable, Mapping[str, Estimate]):
 
     def conclusion(self) -> str:
         """The verdict, without the warning that a wrong censoring model adds."""
-        cohort, failure = self.laid_out.cohort, self.measured.failures.get("line")
+        cohort, failure = self.prepared.cohort, self.measured.failures.get("line")
         sentences = [fault.sentence for fault in self.findings]
         if min(cohort.counts) == 0:
             nothing = (
@@ -209,9 +209,9 @@ class Assessment(Readable, Mapping[str, Estimate]):
             return " ".join([*sentences, "The predictions separate the outcomes, so these data give no slope."])
         positions, bound = POSITIONS["large" if failure else "line"], None
         if self.link != "cloglog" and "shape" not in self.faults:
-            layout = Layout("intercept" if failure else "full", self.laid_out.predictions.coding)
+            layout = Layout("intercept" if failure else "full", self.prepared.predictions.coding)
             values, uncertainty = self.measured.values[positions], self.measured.uncertainty.select(positions)
-            bound = shift_bound(layout, values, uncertainty, self.level, self.laid_out.x[None], self.outcome)
+            bound = shift_bound(layout, values, uncertainty, self.level, self.prepared.x[None], self.outcome)
         return conclusion(sentences, self.level, bound, level_only=bool(failure)) + self._near_misses()
 
     def rows(self) -> list[dict[str, Any]]:
@@ -227,7 +227,7 @@ class Assessment(Readable, Mapping[str, Estimate]):
         )
         rows = [[name, number(value), number(se), span(*ends)] for name, (value, se, *ends) in self.items()]
         tests = {"ideal calibration": self.test, "a straight line": self.curvature_test}
-        lines = [title, *self.laid_out.cohort.lines(self.laid_out.predictions.coding), ""]
+        lines = [title, *self.prepared.cohort.lines(self.prepared.predictions.coding), ""]
         lines += [text_table(["", "estimate", "se", f"{percent(self.level)} interval"], rows)]
         lines += [f"Test of {name}: {test}" for name, test in tests.items() if test]
         return "\n".join([*lines, "", paragraph(self.verdict()), *note_lines(self.notes)])

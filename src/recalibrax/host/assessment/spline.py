@@ -6,9 +6,9 @@ import numpy as np
 from scipy import special
 
 from recalibrax.core.likelihood import Model
-from recalibrax.core.refit import Report
-from recalibrax.host.outcome import Outcome
-from recalibrax.host.runtime import put
+from recalibrax.core.statistics import ReportedScale
+from recalibrax.host.base.runtime import put
+from recalibrax.host.data.outcome import Outcome
 
 KNOT_QUANTILES = (0.05, 0.35, 0.65, 0.95)
 IDEAL = np.array([0.0, 1.0, 0.0, 0.0])
@@ -81,7 +81,7 @@ class Spline:
         design[:, 1] = x
         return design
 
-    def model(self, x: np.ndarray, outcome: Outcome, masked: bool) -> tuple[Model, Report]:
+    def model(self, x: np.ndarray, outcome: Outcome, masked: bool) -> tuple[Model, ReportedScale]:
         """The model on the cohort's x. If `masked`, x may be infinite, where structural zeros leave no doubt."""
         possible = np.isfinite(x)
         features = put(self.features(np.where(possible, x - self.centre, 0)) * possible, outcome.size)
@@ -90,7 +90,7 @@ class Spline:
         model = Model(
             features, put(possible[None], outcome.size, True) if masked else None, put(offset), put(np.eye(4)[None])
         )
-        return model, Report(put(IDEAL), put(report))
+        return model, ReportedScale(put(IDEAL), put(report))
 
 
 def _raw_features(x: np.ndarray, knots: np.ndarray) -> np.ndarray:

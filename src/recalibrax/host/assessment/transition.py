@@ -5,21 +5,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recalibrax.core.assessment import Transition
+from recalibrax.core.assessment import TransitionArrays
 from recalibrax.core.estimate import Fitted, hold
 from recalibrax.core.measures import Ranked
-from recalibrax.core.refit import Parameters
+from recalibrax.core.statistics import Parameters
 from recalibrax.core.status import Status
 from recalibrax.host.assessment.spline import FREE, IDEAL, Spline, to_link, weighted_quantiles
-from recalibrax.host.coding import rest_of
-from recalibrax.host.cohort import Cohort, describe_cohort
-from recalibrax.host.columns import Label
-from recalibrax.host.design import maximum_likelihood
-from recalibrax.host.errors import InputError
-from recalibrax.host.inference import Jackknife, jackknife
-from recalibrax.host.outcome import Outcome
-from recalibrax.host.predictions import Coding, Predictions
-from recalibrax.host.runtime import HoldsDeviceArrays, in_float64, put
+from recalibrax.host.base.columns import Label
+from recalibrax.host.base.errors import InputError
+from recalibrax.host.base.runtime import HoldsDeviceArrays, in_float64, put
+from recalibrax.host.data.coding import rest_of
+from recalibrax.host.data.cohort_summary import CohortSummary, describe_cohort
+from recalibrax.host.data.outcome import Outcome
+from recalibrax.host.data.predictions import Coding, Predictions
+from recalibrax.host.model.design import maximum_likelihood
+from recalibrax.host.model.inference import Jackknife, jackknife
 
 _TYPICAL_SUBJECTS = 101
 
@@ -34,14 +34,14 @@ class Part(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class LaidOut(HoldsDeviceArrays):
+class PreparedTransition(HoldsDeviceArrays):
     predictions: Predictions
     outcome: Outcome
-    cohort: Cohort
+    cohort: CohortSummary
     x: np.ndarray  # the predictions on the link scale, with the centre at a structural zero
     spline: Spline
     typical: np.ndarray  # see `Curve`
-    core: Transition
+    core: TransitionArrays
 
     @property
     def risks(self) -> np.ndarray:
@@ -69,7 +69,9 @@ class LaidOut(HoldsDeviceArrays):
 
 
 @in_float64()
-def lay_out(predictions: Predictions, outcome: Outcome, link: str = "logit", masked: bool = False) -> LaidOut:
+def lay_out(
+    predictions: Predictions, outcome: Outcome, link: str = "logit", masked: bool = False
+) -> PreparedTransition:
     """`masked` allows for structural zeros even if there are none, so that several transitions have one shape."""
     risks, sampling = predictions.probabilities[1], outcome.subjects.sampling
     x = to_link(risks, link, predictions.probabilities[0])
@@ -95,9 +97,11 @@ def lay_out(predictions: Predictions, outcome: Outcome, link: str = "logit", mas
         risks[kept], sampling[kept], (np.arange(_TYPICAL_SUBJECTS) + 0.5) / _TYPICAL_SUBJECTS
     )
     x = np.where(np.isfinite(x), x, spline.centre)
-    core = Transition(model, put(predictions.category, outcome.size), report, ranked)
+    core = TransitionArrays(model, put(predictions.category, outcome.size), report, ranked)
     typical = np.concatenate([risks[usable[:1]], quantiles, risks[usable[-1:]]])
-    return LaidOut(predictions, outcome, describe_cohort(predictions, x[None], outcome), x, spline, typical, core)
+    return PreparedTransition(
+        predictions, outcome, describe_cohort(predictions, x[None], outcome), x, spline, typical, core
+    )
 
 
 def each_category(predictions: Predictions) -> dict[Label, Predictions]:

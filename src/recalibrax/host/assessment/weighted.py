@@ -10,10 +10,11 @@ from recalibrax.core.measures import GAPS, SCORES
 from recalibrax.core.status import Status
 from recalibrax.host.assessment.floors import floored_fit, score_variances
 from recalibrax.host.assessment.spline import FREE, IDEAL
-from recalibrax.host.assessment.transition import LaidOut, Part
-from recalibrax.host.few_events import too_few
-from recalibrax.host.inference import Estimate, Jackknife, Uncertainty, estimate_with_jackknife
-from recalibrax.host.runtime import HoldsDeviceArrays
+from recalibrax.host.assessment.transition import Part, PreparedTransition
+from recalibrax.host.base.estimates import Estimate
+from recalibrax.host.base.runtime import HoldsDeviceArrays
+from recalibrax.host.model.few_events import too_few
+from recalibrax.host.model.inference import Jackknife, Uncertainty, estimate_with_jackknife
 
 LINE = ("intercept", "slope")
 MEASURES = (*LINE, "calibration_in_the_large", *SCORES, *GAPS)
@@ -61,32 +62,32 @@ def on_boundary(name: str, value: float) -> bool:
     )
 
 
-def measure(laid_out: LaidOut, wanted: tuple[str, ...] = tuple(POSITIONS)) -> Measured:
-    outcome = laid_out.outcome
-    attempts = {name: laid_out.fit(name) for name in FREE if name in wanted}
+def measure(prepared: PreparedTransition, wanted: tuple[str, ...] = tuple(POSITIONS)) -> Measured:
+    outcome = prepared.outcome
+    attempts = {name: prepared.fit(name) for name in FREE if name in wanted}
     fits = {name: part for name, part in attempts.items() if isinstance(part, Part)}
     parts = {name: (part.values, part.jackknife) for name, part in fits.items()}
     if "scores" in wanted:
-        parts["scores"] = estimate_with_jackknife(Scores(laid_out.core.ranked), outcome)
+        parts["scores"] = estimate_with_jackknife(Scores(prepared.core.ranked), outcome)
     if "gaps" in wanted and "curve" in fits:
-        parts["gaps"] = estimate_with_jackknife(Gaps(laid_out.core, fits["curve"].fitted.theta), outcome)
+        parts["gaps"] = estimate_with_jackknife(Gaps(prepared.core, fits["curve"].fitted.theta), outcome)
     values, jackknife = gather(parts, outcome.n)
     failures = {name: status for name, status in attempts.items() if isinstance(status, Status)}
-    return Measured(fits, failures, values, jackknife, uncertainty_of(laid_out, values, jackknife))
+    return Measured(fits, failures, values, jackknife, uncertainty_of(prepared, values, jackknife))
 
 
-def uncertainty_of(laid_out: LaidOut, values: np.ndarray, jackknife: Jackknife) -> Uncertainty:
+def uncertainty_of(prepared: PreparedTransition, values: np.ndarray, jackknife: Jackknife) -> Uncertainty:
     """The jackknife's, with the floors that few events need."""
-    uncertainty = jackknife.uncertainty(laid_out.outcome)
+    uncertainty = jackknife.uncertainty(prepared.outcome)
     wide, named = uncertainty.interval_covariance.copy(), dict(zip(MEASURES, values, strict=False))
     for name in FREE:
         own = POSITIONS[name]
         if not np.isnan(values[own]).any():
-            floored = floored_fit(laid_out, name, values[own], uncertainty.select(own))
+            floored = floored_fit(prepared, name, values[own], uncertainty.select(own))
             wide[np.ix_(own, own)] = floored.interval_covariance
     needed = named["calibration_in_the_large"], named["brier"], named["auc"]
-    if too_few(min(laid_out.cohort.counts), len(IDEAL)) and not np.isnan(needed).any():
-        for name, floor in score_variances(laid_out, *needed).items():
+    if too_few(min(prepared.cohort.counts), len(IDEAL)) and not np.isnan(needed).any():
+        for name, floor in score_variances(prepared, *needed).items():
             position = MEASURES.index(name)
             wide[position, position] = np.maximum(wide[position, position], floor)
     return replace(uncertainty, interval_covariance=wide)

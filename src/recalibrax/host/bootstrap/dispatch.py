@@ -14,8 +14,8 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from recalibrax.core.resample import Scheme
 from recalibrax.core.weighting import Weighting
-from recalibrax.host.limits import require_memory
-from recalibrax.host.runtime import core_count, device_memory, in_float64
+from recalibrax.host.base.limits import require_memory
+from recalibrax.host.base.runtime import core_count, device_memory, in_float64
 
 Replicate = Callable[[Weighting, Any, Array], tuple[Array, Array]]
 

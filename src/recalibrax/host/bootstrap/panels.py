@@ -11,9 +11,9 @@ from scipy import special
 from recalibrax.core import nodes
 from recalibrax.core.likelihood import Model
 from recalibrax.core.quasi_newton import TOLERANCE
-from recalibrax.core.refit import Parameters
-from recalibrax.host.outcome import Outcome
-from recalibrax.host.runtime import device_memory, padded_part, put, round_up
+from recalibrax.core.statistics import Parameters
+from recalibrax.host.base.runtime import device_memory, padded_part, put, round_up
+from recalibrax.host.data.outcome import Outcome
 
 _PANEL_COUNTS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128)
 _GROUP_ROWS = 4096
@@ -43,7 +43,7 @@ class Probe(NamedTuple):
         return float((np.abs(terms @ nodes.TO_CHEBYSHEV[-2:].T).sum(2) @ self.amplification.T).max())
 
 
-class Plan(NamedTuple):
+class PanelPlan(NamedTuple):
     rows: np.ndarray  # panel by panel
     lengths: np.ndarray  # (panels,)
     low: np.ndarray
@@ -60,7 +60,7 @@ def plan_panels(
     features: Features,
     probes: Sequence[Probe],
     breaks: Sequence[float] = (),
-) -> Plan:
+) -> PanelPlan:
     """Cut the worst panel until the errors together are small. The `features` must be smooth between the `breaks`."""
     rows, logit = np.flatnonzero(outcome.total_weights > 0), np.asarray(model.features)[1]
     if model.possible is not None:
@@ -89,10 +89,12 @@ def plan_panels(
     starts, ends = np.array(sorted(panels), int).reshape(-1, 2).T
     # Within a panel the order is free, and ascending rows read the weights in sequence.
     rows = np.concatenate([np.sort(panel) for panel in np.split(rows, starts[1:])]).astype(np.int32)
-    return Plan(rows, ends - starts, x[starts], x[ends - 1], logit[rows], np.asarray(category)[rows] == 1, features)
+    return PanelPlan(
+        rows, ends - starts, x[starts], x[ends - 1], logit[rows], np.asarray(category)[rows] == 1, features
+    )
 
 
-def lay_out(plans: Sequence[Plan], size: int) -> list[tuple[nodes.Panels, jax.Array]]:
+def lay_out(plans: Sequence[PanelPlan], size: int) -> list[tuple[nodes.Panels, jax.Array]]:
     """Each plan's panels and the features at its nodes, all padded to one shape."""
     block = int(np.clip(1 << (size // 64).bit_length(), 32, 1024))
     rows = round_up(padded_part(max(int(round_up(plan.lengths, block).sum()) for plan in plans), size), block)
@@ -101,7 +103,7 @@ def lay_out(plans: Sequence[Plan], size: int) -> list[tuple[nodes.Panels, jax.Ar
     return [_lay_out(plan, (groups, -(-rows // block // groups), block), panels) for plan in plans]
 
 
-def _lay_out(plan: Plan, shape: tuple[int, int, int], panels: int) -> tuple[nodes.Panels, jax.Array]:
+def _lay_out(plan: PanelPlan, shape: tuple[int, int, int], panels: int) -> tuple[nodes.Panels, jax.Array]:
     padded = round_up(plan.lengths, shape[2])
     panel = np.repeat(np.arange(len(padded), dtype=np.int32), plan.lengths)
     place = np.arange(len(panel)) + (np.cumsum(padded - plan.lengths) - (padded - plan.lengths))[panel]

@@ -1,7 +1,6 @@
 """The result of a bootstrap."""
 
 import warnings
-from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
@@ -9,16 +8,13 @@ import numpy as np
 from scipy import special
 
 from recalibrax.core.status import Status
+from recalibrax.host.base.checks import check_choice, check_level
+from recalibrax.host.base.display import Readable, data_frame, note_lines, number, percent, span, text_table
+from recalibrax.host.base.errors import Note, UnreliableIntervalWarning
+from recalibrax.host.base.estimates import Estimate
 from recalibrax.host.bootstrap import intervals
 from recalibrax.host.bootstrap.run import Replicates
-from recalibrax.host.columns import Label, Rows, Table
-from recalibrax.host.design import NAMES
-from recalibrax.host.diagnostics import has_few_events
-from recalibrax.host.display import Readable, data_frame, note_lines, number, percent, span, text_table
-from recalibrax.host.draws import predictive_quantiles
-from recalibrax.host.errors import Note, UnreliableIntervalWarning, check_choice, check_level
-from recalibrax.host.inference import Estimate, Jackknife, cluster_count
-from recalibrax.host.record import FitRecord
+from recalibrax.host.model.inference import Jackknife, cluster_count
 
 _FEWEST_IN_A_TAIL = 5
 
@@ -210,53 +206,3 @@ class Bootstrap(Readable):
             "interval to be trusted, so its ends are NaN. See the bootstrap's `notes`."
         )
         warnings.warn(message, UnreliableIntervalWarning, stacklevel=stacklevel)
-
-
-class FitBootstrap(Bootstrap):
-    """Replicates of a fit. `draws["intercept"]` and `draws["slope"]` have replicates first, and NaN where one
-    failed.
-    """
-
-    def __init__(self, replicates: Replicates, record: FitRecord, jackknife: Jackknife) -> None:
-        super().__init__(replicates, record.values, jackknife, record.level)
-        self._record = record
-        self._few_events = has_few_events(record.layout, record.cohort)
-        replicates.values[~self.ok] = np.nan
-
-    @cached_property
-    def draws(self) -> dict[str, np.ndarray]:
-        draws = {name: np.array(self._arrange(name, self._replicates.values)) for name in NAMES}
-        for values in draws.values():
-            values[~self.ok] = np.nan
-        return draws
-
-    def predict_interval(
-        self, predictions: Table, level: float | None = None, *, categories: Sequence[Label] | None = None
-    ) -> tuple[Table, Table]:
-        """(lower, upper): percentile intervals for each new subject's updated probabilities, shaped as `Fit.predict`
-        is.
-        """
-        level, coding = self.level if level is None else check_level(level), self._record.coding
-        probabilities = coding.read(predictions, Rows(), categories)
-        if intervals.too_many_failed(int((~self.ok).sum()), self.replicates, level):
-            self._warn(level, 3)
-            ends = np.full((2, *probabilities.shape), np.nan)
-        else:
-            draws = self._widened(self._replicates.values[self.ok], np.arange(len(self._estimates)), level)
-            matrices = self._record.layout.matrices(draws)
-            ends, log_ratios = predictive_quantiles(coding, matrices, probabilities, level)
-            self._record.cohort.warn_if_outside(log_ratios)
-        return coding.write(predictions, ends[0], categories), coding.write(predictions, ends[1], categories)
-
-    def _rows(self) -> list[tuple[str, int]]:
-        return [(name, position) for position, name in enumerate(self._record.layout.names)]
-
-    def _positions(self, name: str) -> np.ndarray:
-        return self._record.layout.positions(name)
-
-    def _arrange(self, name: str, vector: np.ndarray, *, spread: bool = False) -> Any:
-        return self._record.layout.arrange(name, vector, spread=spread)
-
-    def _wald_ends(self, position: int, level: float) -> tuple[float, float]:
-        margin = self._record.uncertainty.margin(level)[position]
-        return self._estimates[position] - margin, self._estimates[position] + margin

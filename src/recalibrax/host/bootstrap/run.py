@@ -7,16 +7,17 @@ import jax
 import numpy as np
 
 from recalibrax.core.cox import CoxModel
-from recalibrax.core.refit import Replicable, Shortcut, replicate_exactly, replicate_quickly
 from recalibrax.core.resample import Scheme, Supplied
+from recalibrax.core.statistics import Replicable, Shortcut, replicate_exactly, replicate_quickly
 from recalibrax.core.status import Status
+from recalibrax.host.base.checks import check_choice, check_count
+from recalibrax.host.base.columns import Column, Table
+from recalibrax.host.base.errors import InputError
+from recalibrax.host.base.limits import MAX_REPLICATES, MAX_SEED, require_memory
+from recalibrax.host.base.runtime import device_memory, in_float64
 from recalibrax.host.bootstrap.dispatch import choose_batching, dispatch
 from recalibrax.host.bootstrap.schemes import SCHEMES, Frame, build_scheme, read_counts, sampling_frame
-from recalibrax.host.columns import Column, Table
-from recalibrax.host.errors import InputError, check_choice, check_count
-from recalibrax.host.limits import MAX_REPLICATES, MAX_SEED, require_memory
-from recalibrax.host.outcome import Outcome
-from recalibrax.host.runtime import device_memory, in_float64
+from recalibrax.host.data.outcome import Outcome
 
 DEFAULT_REPLICATES = 2000
 _FEW_LANES = 4  # a batch waits for its slowest lane, and the hard replicates are slow

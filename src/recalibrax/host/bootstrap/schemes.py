@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from recalibrax.core import resample
-from recalibrax.host.columns import Column, Table, present_levels
-from recalibrax.host.errors import InputError, Note, plural, refuse_rows
-from recalibrax.host.outcome import UNKNOWN, Outcome
-from recalibrax.host.runtime import padded_size, put
+from recalibrax.host.base.columns import Column, Table, present_levels
+from recalibrax.host.base.errors import InputError, Note, plural, refuse_rows
+from recalibrax.host.base.runtime import padded_size, put
+from recalibrax.host.data.outcome import UNKNOWN, Outcome
 
 SCHEMES = ("multinomial", "poisson", "bayesian")
 # From this many units on, a multinomial draw starts from Poisson counts. Changing it changes every seed's replicates.

@@ -4,16 +4,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from recalibrax.host.columns import Label
-from recalibrax.host.design import update
-from recalibrax.host.display import Readable, note_lines, number, percent, span, text_table
-from recalibrax.host.errors import Note, check_choice, check_count, listing
-from recalibrax.host.limits import MAX_SEED
-from recalibrax.host.posterior import scales
+from recalibrax.host.base.checks import check_choice, check_count
+from recalibrax.host.base.columns import Label
+from recalibrax.host.base.display import Readable, note_lines, number, percent, span, text_table
+from recalibrax.host.base.errors import Note, listing
+from recalibrax.host.base.limits import MAX_SEED
+from recalibrax.host.base.runtime import in_float64
+from recalibrax.host.model.design import update
 from recalibrax.host.posterior.data import PosteriorData
-from recalibrax.host.posterior.priors import NumPyro
 from recalibrax.host.posterior.record import PosteriorRecord, estimate
-from recalibrax.host.runtime import in_float64
+from recalibrax.host.update import scales
+from recalibrax.host.update.priors import NumPyro
 
 REPLICATES = 500
 SENSITIVE = 0.05  # ArviZ's threshold for power-scaling sensitivity

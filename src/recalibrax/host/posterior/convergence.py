@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from recalibrax.host.errors import Note, plural
+from recalibrax.host.base.errors import Note, plural
 
 MAX_RHAT = 1.01
 MIN_ESS = 400

@@ -13,9 +13,9 @@ from scipy import optimize
 
 from recalibrax.core.bayes.density import Custom, Density
 from recalibrax.core.bayes.grouped import GroupedLikelihood
-from recalibrax.host.design import Layout
-from recalibrax.host.errors import InputError
-from recalibrax.host.posterior.priors import NumPyro
+from recalibrax.host.base.errors import InputError
+from recalibrax.host.model.design import Layout
+from recalibrax.host.update.priors import NumPyro
 
 
 def as_model(prior: NumPyro, layout: Layout) -> Any:

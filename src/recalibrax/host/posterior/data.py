@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from recalibrax.core.bayes.hierarchy import Hierarchy
-from recalibrax.host.columns import Factor
-from recalibrax.host.outcome import Outcome
-from recalibrax.host.posterior.priors import Prior
-from recalibrax.host.predictions import Predictions
-from recalibrax.host.runtime import HoldsDeviceArrays
+from recalibrax.host.base.columns import Factor
+from recalibrax.host.base.runtime import HoldsDeviceArrays
+from recalibrax.host.data.outcome import Outcome
+from recalibrax.host.data.predictions import Predictions
+from recalibrax.host.update.priors import Prior
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,17 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from recalibrax.host.columns import Label
-from recalibrax.host.design import NAMES
-from recalibrax.host.draws import summarise_draws
-from recalibrax.host.errors import InputError
-from recalibrax.host.extras import import_extra
-from recalibrax.host.limits import require_memory
+from recalibrax.host.base.columns import Label
+from recalibrax.host.base.errors import InputError
+from recalibrax.host.base.extras import import_extra
+from recalibrax.host.base.limits import require_memory
+from recalibrax.host.base.storage import write_atomically
+from recalibrax.host.model.design import NAMES
+from recalibrax.host.model.draws import summarise_draws
 from recalibrax.host.posterior import checks
 from recalibrax.host.posterior.data import PosteriorData
 from recalibrax.host.posterior.predict import by_group
 from recalibrax.host.posterior.record import PosteriorRecord
-from recalibrax.host.storage import write_atomically
 from recalibrax.version import __version__
 
 _BINS = 5

@@ -7,27 +7,29 @@ import numpy as np
 
 from recalibrax.core.bayes.density import Density
 from recalibrax.core.forms import FORMS
-from recalibrax.host.cohort import Cohort, describe_cohort
-from recalibrax.host.columns import Column, Factor, Label, Table
-from recalibrax.host.design import Layout, build_design
-from recalibrax.host.diagnostics import shrinkage_notes
-from recalibrax.host.errors import InputError, Note, check_choice, check_count, check_level
-from recalibrax.host.folds import predict_held_out
-from recalibrax.host.from_columns import as_outcome
-from recalibrax.host.limits import MAX_SEED, require_memory
-from recalibrax.host.outcome import Outcome
-from recalibrax.host.posterior import scales, whitening
-from recalibrax.host.posterior.adjustment import adjust_by_jackknife
+from recalibrax.host.base.checks import check_choice, check_count, check_level
+from recalibrax.host.base.columns import Column, Factor, Label, Table
+from recalibrax.host.base.errors import InputError, Note
+from recalibrax.host.base.limits import MAX_SEED, require_memory
+from recalibrax.host.base.runtime import in_float64
+from recalibrax.host.data.cohort_summary import CohortSummary, describe_cohort
+from recalibrax.host.data.from_columns import as_outcome
+from recalibrax.host.data.outcome import Outcome
+from recalibrax.host.data.predictions import Predictions, read_predictions
+from recalibrax.host.data.sites import members_of, reported_sizes, weigh_for_sites
+from recalibrax.host.model.design import Layout, build_design, check_size
+from recalibrax.host.model.diagnostics import shrinkage_notes
+from recalibrax.host.posterior import whitening
 from recalibrax.host.posterior.data import PosteriorData
-from recalibrax.host.posterior.points import likelihoods
-from recalibrax.host.posterior.priors import NumPyro, Prior, as_prior, hierarchy_of
-from recalibrax.host.posterior.record import GroupDraws, PosteriorRecord, Pull
+from recalibrax.host.posterior.record import GroupDraws, PosteriorRecord, PriorPull
 from recalibrax.host.posterior.result import Posterior
 from recalibrax.host.posterior.sampling import METHODS, draw
-from recalibrax.host.predictions import Predictions, read_predictions
-from recalibrax.host.recalibrate import check_size
-from recalibrax.host.runtime import in_float64
-from recalibrax.host.sites import members_of, reported_sizes, weigh_for_sites
+from recalibrax.host.update import scales
+from recalibrax.host.update.adjustment import adjust_by_jackknife
+from recalibrax.host.update.folds import predict_held_out
+from recalibrax.host.update.mode import has_maximum, unpenalised
+from recalibrax.host.update.points import likelihoods
+from recalibrax.host.update.priors import NumPyro, Prior, as_prior, hierarchy_of
 
 MAX_PARAMETERS = 240
 _FEW_GROUPS = 5
@@ -113,7 +115,7 @@ def sample_coded(
     adjustments = adjust_by_jackknife(coded, design, outcome, members, layout)
     hierarchy = None if isinstance(prior, NumPyro) else hierarchy_of(prior, layout, report, sites=groups is not None)
     for summed in likelihoods(design, outcome, members, adjustments):
-        maximum, information = whitening.unpenalised(summed.likelihood)
+        maximum, information = unpenalised(summed.likelihood)
         if not summed.is_exact(maximum):
             continue
         coordinates: Any
@@ -139,8 +141,8 @@ def sample_coded(
         at_new_site = reported(found.overall + new)
         own = np.where(sizes[:, None] > 0, reported(found.theta), at_new_site[:, :, None])
         by_group = GroupDraws(groups.levels, tuple(sizes.tolist()), own, at_new_site, spread)
-    exists = whitening.has_maximum(information)
-    pull = Pull(
+    exists = has_maximum(information)
+    pull = PriorPull(
         whitening.effective_parameters(
             information if hierarchy is None else np.asarray(coordinates.quadratic.precision), found.theta
         ),
@@ -196,7 +198,9 @@ def _share_pulled(maximum: np.ndarray, information: np.ndarray, mean: np.ndarray
     return float(np.clip(1 - (along * mean).sum() / max((along * maximum).sum(), 1e-300), 0, 1))
 
 
-def _notes(layout: Layout, cohort: Cohort, values: np.ndarray, exists: bool, groups: Factor | None) -> list[Note]:
+def _notes(
+    layout: Layout, cohort: CohortSummary, values: np.ndarray, exists: bool, groups: Factor | None
+) -> list[Note]:
     notes = shrinkage_notes(layout, cohort, values.mean((0, 1)))
     if all(cohort.counts) and not exists and groups is None:
         message = (

@@ -9,8 +9,8 @@ from scipy import special
 
 from recalibrax.core import nodes
 from recalibrax.core.bayes.average import average_update
-from recalibrax.host.predictions import Coding
-from recalibrax.host.runtime import in_threads, put
+from recalibrax.host.base.runtime import in_threads, put
+from recalibrax.host.data.predictions import Coding
 
 _BLOCK = 256
 _CELL_REACH = 0.5  # the steepest slope times a cell's half-width; interpolation is then exact to about 1e-13

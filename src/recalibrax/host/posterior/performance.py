@@ -4,16 +4,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from recalibrax.host.columns import Label
-from recalibrax.host.display import Readable, note_lines, paragraph, percent, text_table
-from recalibrax.host.errors import Note, check_count
-from recalibrax.host.folds import assign_folds
-from recalibrax.host.inference import Estimate, Uncertainty
-from recalibrax.host.limits import MAX_SEED
+from recalibrax.host.base.checks import check_count
+from recalibrax.host.base.columns import Label
+from recalibrax.host.base.display import Readable, note_lines, paragraph, percent, text_table
+from recalibrax.host.base.errors import Note
+from recalibrax.host.base.estimates import Estimate
+from recalibrax.host.base.limits import MAX_SEED
+from recalibrax.host.data.sites import reported_sizes
+from recalibrax.host.model.inference import Uncertainty
+from recalibrax.host.model.verdict import held_out_effect, with_caveat
 from recalibrax.host.posterior.data import PosteriorData
 from recalibrax.host.posterior.record import PosteriorRecord
-from recalibrax.host.sites import reported_sizes
-from recalibrax.host.verdict import held_out_effect, with_caveat
+from recalibrax.host.update.folds import assign_folds
 
 SETTINGS = ("no_update", "within_site", "new_site")
 

@@ -5,10 +5,10 @@ from functools import partial
 
 import numpy as np
 
-from recalibrax.host.draws import predictive_quantiles
+from recalibrax.host.data.sites import NEW
+from recalibrax.host.model.draws import predictive_quantiles
 from recalibrax.host.posterior.mean import mean_over_draws
 from recalibrax.host.posterior.record import PosteriorRecord
-from recalibrax.host.sites import NEW
 
 Summariser = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
 

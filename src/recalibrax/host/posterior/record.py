@@ -7,16 +7,17 @@ from functools import cached_property
 import numpy as np
 
 from recalibrax.core.forms import FORMS
-from recalibrax.host.cohort import Cohort
-from recalibrax.host.columns import Label
-from recalibrax.host.design import Layout
-from recalibrax.host.display import note_lines, number, paragraph, percent, span, text_table
-from recalibrax.host.errors import Note, check_choice, check_level, plural
-from recalibrax.host.inference import Estimate
+from recalibrax.host.base.checks import check_choice, check_level
+from recalibrax.host.base.columns import Label
+from recalibrax.host.base.display import note_lines, number, paragraph, percent, span, text_table
+from recalibrax.host.base.errors import Note, plural
+from recalibrax.host.base.estimates import Estimate
+from recalibrax.host.base.file_format import require_shapes
+from recalibrax.host.data.cohort_summary import CohortSummary
+from recalibrax.host.data.predictions import Coding
+from recalibrax.host.model.design import Layout
 from recalibrax.host.posterior.convergence import Diagnostics
-from recalibrax.host.posterior.points import Rule
-from recalibrax.host.predictions import Coding
-from recalibrax.host.saved import require_shapes
+from recalibrax.host.update.points import Rule
 
 _MOST_GROUPS_SHOWN = 30
 _RULES = {
@@ -36,7 +37,7 @@ class GroupDraws:
 
 
 @dataclass(frozen=True, eq=False)
-class Pull:
+class PriorPull:
     """How far the prior moved the answer. Distances are measured by the likelihood's information."""
 
     effective_parameters: float  # the trace of the information times the posterior covariance
@@ -53,9 +54,9 @@ class PosteriorRecord:
     level: float
     prior: str
     adjustment: tuple[Rule, ...]  # for each group
-    pull: Pull
+    pull: PriorPull
     diagnostics: Diagnostics
-    cohort: Cohort
+    cohort: CohortSummary
     notes: tuple[Note, ...]
     values: np.ndarray  # (chains, draws, P), the free parameters; with groups, those of the average group
     scales: dict[str, np.ndarray]  # (chains, draws) each

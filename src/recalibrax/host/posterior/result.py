@@ -8,24 +8,25 @@ from typing import Any
 
 import numpy as np
 
-from recalibrax.host.columns import Column, Label, Table
-from recalibrax.host.design import NAMES
-from recalibrax.host.display import data_frame
-from recalibrax.host.errors import InputError, check_between, check_choice, check_level
-from recalibrax.host.evaluate import Evaluation
-from recalibrax.host.inference import Estimate
-from recalibrax.host.outcome import Outcome
+from recalibrax.host.base.checks import check_between, check_choice, check_level
+from recalibrax.host.base.columns import Column, Label, Table
+from recalibrax.host.base.display import data_frame
+from recalibrax.host.base.errors import InputError
+from recalibrax.host.base.estimates import Estimate
+from recalibrax.host.data.outcome import Outcome
+from recalibrax.host.model.design import NAMES
 from recalibrax.host.posterior import checks, export
 from recalibrax.host.posterior.convergence import Diagnostics
 from recalibrax.host.posterior.data import PosteriorData
 from recalibrax.host.posterior.performance import GroupPerformance, group_performance
 from recalibrax.host.posterior.predict import credible_bounds, mean_probabilities
 from recalibrax.host.posterior.record import GroupDraws, PosteriorRecord, estimate
-from recalibrax.host.recorded import Recorded
+from recalibrax.host.update.base import UpdateBase
+from recalibrax.host.update.evaluate import Evaluation
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Posterior(Recorded):
+class Posterior(UpdateBase):
     """A Bayesian recalibration, from `posterior` or `load`.
 
     `intercept` and `slope` are posterior means, shaped as in a `Fit`. With groups they describe the average group;

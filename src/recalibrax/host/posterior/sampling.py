@@ -9,9 +9,9 @@ import jax
 import numpy as np
 
 from recalibrax.core.bayes.density import Density, Whitened
+from recalibrax.host.base.runtime import core_count, in_float64
 from recalibrax.host.posterior.convergence import Diagnostics, chain_diagnostics, smooth
 from recalibrax.host.posterior.whitening import SCALES_DF, points, student_t
-from recalibrax.host.runtime import core_count, in_float64
 
 METHODS = ("nuts", "laplace", "variational")
 _STRETCH = 50  # iterations in one call

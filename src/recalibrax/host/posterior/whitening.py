@@ -6,19 +6,17 @@ import jax
 import numpy as np
 from jax import Array, lax
 
-from recalibrax.core.bayes import hierarchy
 from recalibrax.core.bayes.density import Custom, Density, Point, Whitened
 from recalibrax.core.bayes.grouped import GroupedLikelihood
-from recalibrax.core.bayes.hierarchy import Hierarchy, Mode, Roots
-from recalibrax.host.runtime import in_threads
+from recalibrax.core.bayes.hierarchy import Hierarchy
+from recalibrax.host.base.runtime import in_threads
+from recalibrax.host.update.mode import find_mode
 
 SCALES_DF = 5  # of the Student's t that proposes the scales
 _BATCH = 256
 _ROUNDS = 4
 _ELITE = 24  # the largest weights are levelled to this many, so that no round collapses on one point
-_FLAT = 1e4  # a standard deviation that stands for no prior
 
-_find_mode = jax.jit(hierarchy.find_mode)
 _roots = jax.jit(Hierarchy.roots)
 
 
@@ -64,26 +62,8 @@ def whiten(likelihood: GroupedLikelihood, prior: Hierarchy, rng: np.random.Gener
     return jax.device_put(coordinates), np.asarray(mode.theta)
 
 
-def unpenalised(likelihood: GroupedLikelihood) -> tuple[np.ndarray, np.ndarray]:
-    """Each group's maximum (G, P) without a prior, and the information there: singular where no maximum exists."""
-    groups, count = likelihood.shift.shape
-    unit: Any = np.eye(count)
-    mode = find_mode(likelihood, Roots(_FLAT * unit, None) if groups == 1 else Roots(unit, _FLAT * unit))
-    return np.asarray(mode.theta), np.asarray(mode.quadratic.precision)
-
-
-def has_maximum(information: np.ndarray) -> bool:
-    return bool(np.isfinite(information).all() and np.linalg.eigvalsh(information).min() > 1 / _FLAT)
-
-
 def effective_parameters(information: np.ndarray, theta: np.ndarray) -> float:
     """The trace of the information (G, P, P) times the covariance of the draws (chains, draws, G, P)."""
     mean = theta.mean((0, 1))
     departures = np.moveaxis((theta - mean).reshape(-1, *mean.shape), 0, 1)
     return float(np.clip((departures @ information * departures).sum() / departures.shape[1], 0, mean.size))
-
-
-def find_mode(likelihood: GroupedLikelihood, roots: Roots, near: Mode | None = None) -> Mode:
-    zeros = np.zeros(likelihood.shift.shape)
-    start = (zeros[0], zeros) if near is None else near[:2]
-    return _find_mode(likelihood, *jax.device_get((roots, *start)))

@@ -1,0 +1,1 @@
+"""What every other package stands on: errors, columns, labels, printing, files and running JAX."""

@@ -1,1 +1,0 @@
-"""The update to deploy: shrunken coefficients, found without sampling."""

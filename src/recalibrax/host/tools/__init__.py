@@ -1,0 +1,1 @@
+"""What is built on several kinds of result: cross-validation, research tools and loading."""

@@ -1,0 +1,288 @@
+"""The functions of `rx.functional`. They check shapes and options while tracing; wrong values get a status."""
+
+from collections.abc import Callable, Sequence
+from functools import wraps
+from numbers import Real
+from typing import Any, ParamSpec, TypeVar
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import ArrayLike
+
+from recalibrax.core import forms, recalibration
+from recalibrax.core import horizon as at_horizon
+from recalibrax.core.recalibration import Coefficients, Options, Recalibration
+from recalibrax.host.base.checks import check_choice, check_count
+from recalibrax.host.base.columns import as_labels
+from recalibrax.host.base.errors import InputError
+from recalibrax.host.base.limits import MAX_CATEGORIES
+
+RowWeights = ArrayLike | Callable[[Array], Array] | None
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
+
+
+def _compiled(function: Callable[_Arguments, _Result], *static: str) -> Callable[_Arguments, _Result]:
+    """Compiled even when called eagerly, and without the shortened float32 products that accelerators default to."""
+
+    @wraps(function)
+    def precise(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Result:
+        with jax.default_matmul_precision("highest"):
+            return function(*args, **kwargs)
+
+    return jax.jit(precise, static_argnames=static)
+
+
+_recalibrate = _compiled(recalibration.recalibrate, "options")
+_gain = _compiled(recalibration.gain, "options")
+_predict = _compiled(recalibration.predict, "options")
+_loglik = _compiled(recalibration.loglik, "options")
+_jackknife_errors = _compiled(recalibration.jackknife_errors)
+_censoring_weights = _compiled(at_horizon.censoring_weights)
+
+
+def recalibrate(
+    predictions: ArrayLike,
+    category: ArrayLike,
+    weights: ArrayLike | None = None,
+    *,
+    form: str = "full",
+    ridge: ArrayLike = 0.0,
+    structural: Sequence[int] = (),
+    logits: bool = False,
+) -> Recalibration:
+    """Fit log(q_j / q_0) = intercept_j + sum_l slope_jl log(p_l / p_0) by weighted maximum likelihood.
+
+    `predictions` is (n,), the risk of category 1, or (n, K + 1) with the reference first; with `logits`, they are
+    log odds or unnormalised log probabilities. `category` holds integers 0..K, and a row of weight 0 may hold anything.
+    `ridge` subtracts ridge / 2 times the squared distance of the free parameters from ideal calibration; it is a
+    number, or one for each parameter (intercepts, then slopes by row). The categories in `structural` may be exactly 0.
+
+    Derivatives in `predictions`, `weights` and `ridge` come from the implicit function theorem, to any order. A fit
+    that does not exist has NaN values, derivatives of 0, and a `status` that says why.
+
+    >>> fit = recalibrate([0.1, 0.1, 0.3, 0.3], [1, 0, 1, 0], [8, 92, 20, 80])
+    >>> print(f"{fit.intercept:.3f} {fit.slope:.3f} {fit.ok}")
+    -0.723 0.782 True
+    """
+    return _recalibrate(*_problem(predictions, category, weights, form, ridge, structural, logits))
+
+
+def calibration_penalty(
+    predictions: ArrayLike,
+    category: ArrayLike,
+    weights: ArrayLike | None = None,
+    *,
+    form: str = "full",
+    ridge: ArrayLike = 1.0,
+    structural: Sequence[int] = (),
+    logits: bool = False,
+) -> Array:
+    """The mean log loss that recalibration would remove, less its ridge penalty: a term to add to a training loss.
+
+    It is 0 at ideal calibration and positive elsewhere. The default `ridge` gives it a value for every valid batch,
+    even one without events. Pass censoring weights as `weights`; the arguments are those of `recalibrate`.
+    """
+    return _gain(*_problem(predictions, category, weights, form, ridge, structural, logits))
+
+
+def predict(fit: Recalibration, predictions: ArrayLike, *, logits: bool = False) -> Array:
+    """Updated probabilities, shaped as `predictions`. NaN for a failed fit, and in a row that is out of range.
+
+    >>> print(f"{predict(Recalibration(intercept=0.0, slope=2.0), [0.25])[0]:.3f}")
+    0.100
+    """
+    given, options = _predictions(predictions, "full", fit.structural, logits)
+    _check_fit(fit, given)
+    return _predict(fit, given, options)
+
+
+def loglik(
+    fit: Recalibration | None,
+    predictions: ArrayLike,
+    category: ArrayLike,
+    weights: ArrayLike | None = None,
+    *,
+    structural: Sequence[int] = (),
+    logits: bool = False,
+) -> Array:
+    """The weighted log-likelihood of `predictions` once updated by `fit`, or as they stand if `fit` is None.
+
+    `structural` is needed only without a fit, which carries its own.
+    """
+    structural = structural if fit is None else fit.structural
+    given, codes, row_weights, _, options = _problem(predictions, category, weights, "full", 0, structural, logits)
+    if fit is not None:
+        _check_fit(fit, given)
+    return _loglik(fit, given, codes, row_weights, options)
+
+
+def influence(predictions: ArrayLike, category: ArrayLike, weights: RowWeights = None, **options: Any) -> Coefficients:
+    """d estimate / d case weight, with subjects on the last axis. `options` are those of `recalibrate`.
+
+    An array of `weights` is held fixed. To differentiate through the censoring model too, give a function from case
+    weights to censoring weights, such as `lambda case: kaplan_meier_weights(time, event, horizon, case)`.
+    """
+    given = _floats("predictions", predictions)
+
+    def estimates(case: Array) -> tuple[Coefficients, Array]:
+        own = weights(case) if callable(weights) else weights
+        fit = recalibrate(given, category, case * _weights("weights", own, given), **options)
+        return Coefficients(fit.intercept, fit.slope), fit.ok
+
+    derivatives, ok = jax.jacrev(estimates, has_aux=True)(jnp.ones(given.shape[:1], given.dtype))
+    return Coefficients(*(jnp.where(ok, part, jnp.nan) for part in derivatives))
+
+
+def standard_errors(
+    predictions: ArrayLike,
+    category: ArrayLike,
+    weights: RowWeights = None,
+    *,
+    cluster: ArrayLike | None = None,
+    **options: Any,
+) -> Coefficients:
+    """Infinitesimal-jackknife errors: the root of the sum of squared `influence` values, over subjects or clusters.
+
+    `cluster` holds integers from 0 to n - 1. A coefficient that the form fixes has error 0.
+    """
+    values = influence(predictions, category, weights, **options)
+    codes = _codes("cluster", cluster, values.intercept.shape[-1])
+    return Coefficients(*(_jackknife_errors(part, codes) for part in values))
+
+
+def category_at(time: ArrayLike, event: ArrayLike, horizon: ArrayLike) -> Array:
+    """The destination reached by the horizon, or 0. Event 0 is a censoring, which only its weight of 0 sets apart."""
+    return at_horizon.category_at(*_follow_up(time, event, horizon))
+
+
+def kaplan_meier_weights(
+    time: ArrayLike,
+    event: ArrayLike,
+    horizon: ArrayLike,
+    case_weights: ArrayLike | None = None,
+    *,
+    strata: ArrayLike | None = None,
+) -> Array:
+    """Censoring weights for a first transition: 1 / G, or 0 for those censored (event 0) before the horizon.
+
+    They are differentiable in `case_weights`, but not multiplied by them. `strata` holds integers. All are NaN if a
+    time, event or case weight is negative or missing. A risk set that censoring empties passes its weight to nobody.
+
+    >>> kaplan_meier_weights([1, 1, 2, 3], [1, 0, 2, 0], 2.5).tolist()
+    [1.0, 0.0, 1.5, 1.5]
+    """
+    times, events, end = _follow_up(time, event, horizon)
+    weights = _weights("case_weights", case_weights, times)
+    return _censoring_weights(times, events, end, weights, _codes("strata", strata, len(times)), None)
+
+
+def cox_weights(
+    time: ArrayLike,
+    event: ArrayLike,
+    horizon: ArrayLike,
+    covariates: ArrayLike,
+    case_weights: ArrayLike | None = None,
+    *,
+    strata: ArrayLike | None = None,
+) -> Array:
+    """As `kaplan_meier_weights`, from a Cox model on `covariates`, (n,) or (n, p), and differentiable in those too.
+
+    Ties and the baseline are Breslow's. All are NaN if the model does not converge.
+    """
+    times, events, end = _follow_up(time, event, horizon)
+    design = _floats("covariates", covariates).astype(times.dtype)
+    if design.ndim not in (1, 2) or len(design) != len(times) or not design.size:
+        raise InputError(f"`covariates` must have shape ({len(times)},) or ({len(times)}, p), not {design.shape}.")
+    weights, codes = _weights("case_weights", case_weights, times), _codes("strata", strata, len(times))
+    return _censoring_weights(times, events, end, weights, codes, design.reshape(len(times), -1))
+
+
+def _problem(
+    predictions: ArrayLike,
+    category: ArrayLike,
+    weights: ArrayLike | None,
+    form: str,
+    ridge: ArrayLike,
+    structural: Sequence[int],
+    logits: bool,
+) -> tuple[Array, Array, Array, Array | None, Options]:
+    given, options = _predictions(predictions, form, structural, logits)
+    strength = None if isinstance(ridge, Real) and ridge == 0 else _array("ridge", ridge).astype(given.dtype)
+    count = forms.basis(form, _destinations(given)).shape[-1]
+    if strength is not None and strength.shape not in ((), (count,)):
+        raise InputError(f"`ridge` must be a number, or one for each of the {count} parameters, not {strength.shape}.")
+    return given, _column("category", category, len(given)), _weights("weights", weights, given), strength, options
+
+
+def _predictions(predictions: ArrayLike, form: str, structural: Sequence[int], logits: bool) -> tuple[Array, Options]:
+    check_choice("form", form, forms.FORMS)
+    given = _floats("predictions", predictions)
+    if given.ndim not in (1, 2) or not 1 <= _destinations(given) < MAX_CATEGORIES:
+        raise InputError(
+            f"`predictions` must have shape (n,), or (n, K + 1) with 2 to {MAX_CATEGORIES} categories, "
+            f"not {given.shape}. Use jax.vmap for a batch."
+        )
+    declared = {check_count("structural", code, 1, _destinations(given)) for code in as_labels(structural)}
+    if declared and logits:
+        raise InputError("`structural` zeros need probabilities, not `logits`.")
+    return given, Options(form, tuple(sorted(declared)), bool(logits))
+
+
+def _destinations(predictions: Array) -> int:
+    return 1 if predictions.ndim == 1 else predictions.shape[1] - 1
+
+
+def _check_fit(fit: Recalibration, predictions: Array) -> None:
+    count, shapes = _destinations(predictions), (jnp.shape(fit.intercept), jnp.shape(fit.slope))
+    if shapes != ((count,), (count, count)) and not (count == 1 and shapes == ((), ())):
+        raise InputError(
+            f"`fit` has an intercept of shape {shapes[0]} and a slope of shape {shapes[1]}, which do not suit "
+            f"`predictions` of shape {predictions.shape}. Use jax.vmap for a batch of fits."
+        )
+
+
+def _follow_up(time: ArrayLike, event: ArrayLike, horizon: ArrayLike) -> tuple[Array, Array, Array]:
+    times, end = _floats("time", time), _array("horizon", horizon)
+    if times.ndim != 1 or not times.size or end.ndim:
+        raise InputError(
+            f"`time` must have shape (n,) and `horizon` be a number, not {times.shape} and {end.shape}. "
+            "Use jax.vmap for a batch."
+        )
+    return times, _column("event", event, len(times)), end.astype(times.dtype)
+
+
+def _array(name: str, values: Any) -> Array:
+    try:
+        return jnp.asarray(values)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"`{name}` must be an array of numbers, not {values!r:.60}.") from error
+
+
+def _floats(name: str, values: Any) -> Array:
+    """Half precision is too coarse for Newton's method, so it becomes float32."""
+    array = _array(name, values)
+    if not jnp.issubdtype(array.dtype, jnp.floating):
+        return array.astype(float)
+    return array.astype(jnp.float32 if array.dtype.itemsize < 4 else array.dtype)
+
+
+def _column(name: str, values: Any, length: int) -> Array:
+    array = _array(name, values)
+    if array.shape != (length,):
+        raise InputError(f"`{name}` must have shape ({length},), a value for each subject, not {array.shape}.")
+    return array
+
+
+def _weights(name: str, values: Any, like: Array) -> Array:
+    return (
+        jnp.ones(like.shape[:1], like.dtype) if values is None else _column(name, values, len(like)).astype(like.dtype)
+    )
+
+
+def _codes(name: str, values: Any, length: int) -> Array | None:
+    codes = None if values is None else _column(name, values, length)
+    if codes is not None and jnp.issubdtype(codes.dtype, jnp.floating):
+        raise InputError(f"`{name}` must hold integers, not {codes.dtype}.")
+    return codes.astype(jnp.int32) if codes is not None and codes.dtype == bool else codes

@@ -1,0 +1,243 @@
+"""How far a fit's conclusions depend on censoring being independent."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple
+
+import jax
+import numpy as np
+from jax import Array, lax
+
+from recalibrax.core.estimate import Solution
+from recalibrax.core.status import Status
+from recalibrax.core.tilt import StandIns, Tilted
+from recalibrax.core.weighting import Weights
+from recalibrax.host.base.checks import check_between, check_choice, check_level
+from recalibrax.host.base.columns import ColumnReader, Label, as_label
+from recalibrax.host.base.display import Readable, note_lines, number, paragraph, percent, span, text_table
+from recalibrax.host.base.errors import InputError, Note, NotEstimableError
+from recalibrax.host.base.estimates import Estimate
+from recalibrax.host.base.runtime import in_float64, put
+from recalibrax.host.data.outcome import Outcome
+from recalibrax.host.model.design import Layout
+from recalibrax.host.model.diagnostics import has_few_events
+from recalibrax.host.model.few_events import at_least
+from recalibrax.host.model.inference import jackknife
+from recalibrax.host.update.fit import Fit
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+DEFAULT_FACTORS = 2.0 ** np.linspace(-2, 2, 17)
+MAX_FACTORS = 1000
+_CELLS_AT_ONCE = 2**24
+_FEW_STAND_INS = 10
+_CONCLUSIONS = {-1: "below ideal", 0: "compatible with ideal", 1: "above ideal"}
+
+_fit_stand_ins = jax.jit(StandIns.fit)
+
+
+class TippingPoint(NamedTuple):
+    """The factor at which an end of the parameter's interval crosses its ideal value."""
+
+    parameter: str
+    factor: float
+    before: str  # the conclusion under independent censoring
+    after: str
+
+    def __str__(self) -> str:
+        return f"at a factor of {self.factor:.3g}, {self.parameter} changes from {self.before} to {self.after}"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class CensoringSensitivity(Readable):
+    """`result["slope"]` and `result["intercept"]` are estimates with `factors` on their first axis.
+
+    `tipping_points` holds each parameter's first change on either side of 1, the nearest first.
+    """
+
+    layout: Layout
+    event: Label
+    scale: str
+    level: float
+    factors: np.ndarray
+    estimates: Estimate  # of arrays (factors, parameters)
+    tipping_points: tuple[TippingPoint, ...]
+    notes: tuple[Note, ...]
+
+    @property
+    def parameters(self) -> tuple[str, ...]:
+        return self.layout.names
+
+    @property
+    def tipping_point(self) -> TippingPoint | None:
+        """The change of conclusion nearest to independent censoring; None if there is none among the factors."""
+        return self.tipping_points[0] if self.tipping_points else None
+
+    def __getitem__(self, name: str) -> Estimate:
+        parts = self.estimates._asdict().items()
+        return Estimate(*(np.array(self.layout.arrange(name, part, spread=field == "se")) for field, part in parts))
+
+    def to_frame(self) -> "pd.DataFrame":
+        """A row for each factor and parameter."""
+        import pandas as pd
+
+        rows = pd.MultiIndex.from_product([self.factors, self.parameters], names=["factor", "parameter"])
+        columns = {field: part.ravel() for field, part in self.estimates._asdict().items()}
+        conclusion = pd.Series(_sides(self.estimates, self.layout.ideal).ravel(), rows).map(_CONCLUSIONS)
+        return pd.DataFrame(columns | {"conclusion": conclusion}, rows).reset_index()
+
+    def summary(self) -> str:
+        title = (
+            f"Sensitivity to informative censoring: those censored have `factor` times the {self.scale} of "
+            f"event {self.event!r} that similar subjects who stayed have ({percent(self.level)} intervals)"
+        )
+        count, (value, _, lower, upper) = len(self.factors), self.estimates
+        shown = sorted({*np.linspace(0, count - 1, 5).round().astype(int), np.searchsorted(self.factors, 1)})
+        rows = [
+            [name if i == 0 else "", f"{self.factors[i]:.3g}", number(value[i, j]), span(lower[i, j], upper[i, j])]
+            for j, name in enumerate(self.parameters)
+            for i in shown
+        ]
+        ends = f"No conclusion changes for factors from {self.factors[0]:.3g} to {self.factors[-1]:.3g}."
+        points = [paragraph(f"Tipping point: {point}.", "  ") for point in self.tipping_points] or [ends]
+        table = text_table(["", "factor", "estimate", "interval"], rows)
+        return "\n".join([paragraph(title), table, *points, *note_lines(self.notes)])
+
+
+@in_float64()
+def censoring_sensitivity(
+    fit: Fit,
+    factors: Sequence[float] | None = None,
+    *,
+    event: Label | None = None,
+    scale: str = "risk",
+    level: float | None = None,
+) -> CensoringSensitivity:
+    """Refit as if those censored were `factors` times as likely to have `event` as similar subjects who stayed.
+
+    Similar subjects have the same predictions, and are those to whom the censoring model passes the weight. With
+    `scale="risk"` a factor multiplies the risk by the horizon, up to certainty; with "odds" it multiplies the odds. The
+    other categories share the rest in proportion. `factors` run from 1/4 to 4 by default, and always include 1, which
+    gives the fit itself. A conclusion is whether a Wald interval lies below, around or above its ideal value.
+    """
+    if not isinstance(fit, Fit):
+        raise InputError(f"`fit` must come from rx.recalibrate, not be a {type(fit).__name__}.")
+    data, layout = fit.require_data("A sensitivity analysis"), fit.record.layout
+    outcome, level = data.outcome, fit.level if level is None else check_level(level)
+    check_choice("scale", scale, ("risk", "odds"))
+    _require_stand_ins(fit, outcome)
+    grid, code = _read_factors(factors), _event_code(fit, event)
+    known = put((outcome.weights > 0).astype(np.float64), outcome.size)
+    stand_ins = StandIns(
+        data.parameters, known, put(np.eye(len(layout.basis) + 1)[code]), put(np.array(scale == "odds"))
+    )
+    own_theta, status = _fit_stand_ins(stand_ins, outcome.row_weights)
+    if status != Status.OK:
+        raise NotEstimableError(
+            f"The risks of the censored subjects cannot be estimated, because {Status(int(status)).reason}. "
+            "Use a simpler form."
+        )
+
+    def trace(at: np.ndarray) -> Estimate:
+        together = len(at) * outcome.size * len(stand_ins.event) ** 2 <= _CELLS_AT_ONCE
+        thetas, statuses = jax.device_get(_solve(stand_ins, outcome.row_weights, own_theta, at, together))
+        found = np.full((4, *thetas.shape), np.nan)
+        for row in np.flatnonzero(statuses == Status.OK):
+            values = layout.ideal + np.asarray(data.parameters.report.matrix) @ thetas[row]
+            uncertainty = jackknife(Tilted(stand_ins, own_theta, at[row], thetas[row]), values, outcome).uncertainty(
+                outcome
+            )
+            if has_few_events(layout, fit.record.cohort):
+                wide = at_least(uncertainty.interval_covariance, fit.record.uncertainty.interval_covariance)
+                uncertainty = replace(uncertainty, interval_covariance=wide)
+            found[:, row] = uncertainty.along(np.eye(len(values)), values, level)
+        return Estimate(*found)
+
+    estimates, label = trace(grid), fit.record.coding.categories[code]
+    points = _tipping_points(grid, estimates, layout, trace)
+    events = int(((np.asarray(data.parameters.category)[: outcome.n] == code) & (outcome.weights > 1)).sum())
+    notes = (*outcome.censoring_notes, *_notes(estimates, events, label))
+    return CensoringSensitivity(layout, label, scale, level, grid, estimates, points, notes)
+
+
+@partial(jax.jit, static_argnames="together")
+def _solve(stand_ins: StandIns, weights: Weights, own_theta: Array, factors: Array, together: bool) -> Solution:
+    solve = partial(stand_ins.solve, weights, own_theta)
+    return jax.vmap(solve)(factors) if together else lax.map(solve, factors)
+
+
+def _require_stand_ins(fit: Fit, outcome: Outcome) -> None:
+    if fit.record.firth:
+        raise InputError("A sensitivity analysis needs a maximum-likelihood fit. Fit again without `firth`.")
+    weights = outcome.weights[outcome.weights > 0]
+    if weights.min() < 1 - 1e-9:
+        raise InputError(
+            "Some `KnownWeights` are below 1, so they do not say how many censored subjects each one stands for. "
+            "Supply the plain inverse probabilities, not stabilised or normalised ones."
+        )
+    if weights.max() <= 1:
+        raise InputError(
+            "No censored subject is represented in this fit, so it does not depend on how censoring arose."
+        )
+
+
+def _read_factors(factors: Sequence[float] | None) -> np.ndarray:
+    given = DEFAULT_FACTORS if factors is None else ColumnReader().numbers("factors", np.atleast_1d(factors))
+    if len(given) > MAX_FACTORS:
+        raise InputError(f"`factors` has {len(given):,} values, and the limit is {MAX_FACTORS:,}.")
+    for end in (given.min(), given.max()):
+        check_between("factors", float(end), 0, 1e12, " (a ratio: 1 is independent censoring)")
+    return np.unique([*given, 1.0])
+
+
+def _event_code(fit: Fit, event: Label | None) -> int:
+    coding = fit.record.coding
+    if event is None and len(fit.destinations) == 1:
+        return 1
+    check_choice(
+        "event", None if event is None else as_label(event), fit.destinations if coding.single else coding.categories
+    )
+    return coding.categories.index(as_label(event))
+
+
+def _sides(estimates: Estimate, ideal: np.ndarray) -> np.ndarray:
+    """-1, 0 or 1 as each interval lies below, around or above the ideal; NaN without an interval."""
+    return np.where(np.isnan(estimates.lower), np.nan, 1.0 * (estimates.lower > ideal) - (estimates.upper < ideal))
+
+
+def _tipping_points(
+    factors: np.ndarray, estimates: Estimate, layout: Layout, trace: Callable[[np.ndarray], Estimate]
+) -> tuple[TippingPoint, ...]:
+    from scipy.optimize import brentq
+
+    def gap(factor: float, end: str, column: int) -> float:
+        return trace(np.array([factor]))[end][0, column] - layout.ideal[column]
+
+    points, one = [], int(np.searchsorted(factors, 1))
+    for column, sides in enumerate(_sides(estimates, layout.ideal).T):
+        for outward in (np.arange(one, len(factors)), np.arange(one, -1, -1)):
+            step = int((sides[outward] != sides[one]).argmax())
+            if step == 0 or np.isnan(sides[outward[step]]):
+                continue
+            # An interval that jumps from one side to the other between two factors first passes over the ideal.
+            after = 0 if sides[one] else sides[outward[step]]
+            end = "lower" if sides[one] + after > 0 else "upper"
+            factor = brentq(gap, *factors[outward[step - 1 : step + 1]], args=(end, column), rtol=1e-6)
+            points.append(TippingPoint(layout.names[column], factor, _CONCLUSIONS[sides[one]], _CONCLUSIONS[after]))
+    return tuple(sorted(points, key=lambda point: abs(np.log(point.factor))))
+
+
+def _notes(estimates: Estimate, events: int, event: Label) -> tuple[Note, ...]:
+    notes = []
+    if events < _FEW_STAND_INS:
+        message = (
+            f"Only {events} of the subjects who stand in for the censored reached {event!r}, so the risk that the "
+            "factors multiply is poorly known, and may be 0. A conclusion that does not change here is weak comfort."
+        )
+        notes.append(Note("few_stand_ins", message))
+    if missing := int(np.isnan(estimates.lower).any(1).sum()):
+        message = f"{missing:,} of the factors give no interval, and the search for a tipping point stops at them."
+        notes.append(Note("failed_factors", message))
+    return tuple(notes)

@@ -1,0 +1,180 @@
+"""Simulated cohorts as labelled columns and outcomes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import numpy as np
+
+from recalibrax.core import simulate as generators
+from recalibrax.core.simulate import Scenario
+from recalibrax.host.base.checks import check_between, check_count
+from recalibrax.host.base.columns import Label
+from recalibrax.host.base.errors import InputError
+from recalibrax.host.base.limits import MAX_ROWS, MAX_SEED
+from recalibrax.host.base.runtime import in_float64, padded_size
+from recalibrax.host.base.target import NONE
+from recalibrax.host.data.censoring import Censoring
+from recalibrax.host.data.from_columns import first_transition
+from recalibrax.host.data.history import History
+from recalibrax.host.data.outcome import Outcome
+
+STATES = ("healthy", "ill", "dead")
+RISK, ILLNESS_RISKS = 0.2, (0.35, 0.15)
+
+_competing_risks = jax.jit(generators.competing_risks, static_argnames=("n", "covariates", "cluster_size"))
+_illness_death = jax.jit(generators.illness_death, static_argnames=("n", "covariates", "cluster_size"))
+
+
+@dataclass(frozen=True, eq=False)
+class SimulatedCohort:
+    """`predictions` and `truth` map each category to a column. `category` is the status that censoring may hide."""
+
+    predictions: dict[Label, np.ndarray]
+    truth: dict[Label, np.ndarray]
+    category: np.ndarray
+    time: np.ndarray
+    event: np.ndarray  # 0 for a censoring
+    covariates: np.ndarray  # (n, covariates)
+    cluster: np.ndarray | None
+    history: History | None = None
+
+    def outcome(self, censoring: Censoring | None = None, **options: Any) -> Outcome:
+        """The outcome at the horizon, with the cohort's clusters; `options` go to the outcome's constructor."""
+        options = {"horizon": 1, "censoring": censoring, "cluster": self.cluster} | options
+        if self.history is None:
+            censored = 0 if (self.event == 0).any() else None
+            return first_transition(self.time, self.event, censored=censored, **options)
+        return self.history.state_occupied(np.arange(len(self.time)), origin=STATES[0], **options)
+
+
+def scenario(
+    risks: float | Sequence[float] = RISK,
+    *,
+    intercept: Any = 0.0,
+    slope: Any = 1.0,
+    spread: float = 1.0,
+    censored: float = 0.0,
+    dependence: float = 0.0,
+    correlation: float = 0.2,
+) -> Scenario:
+    """The settings that the generators share.
+
+    `risks` gives each destination's risk for a typical subject, and `spread` the standard deviation of the true log
+    odds. `intercept` and `slope` (a number, a diagonal or a matrix) are the true recalibration. `censored` is the share
+    censored before the horizon, and `dependence` the log hazard ratio of censoring for the first covariate, which also
+    drives the risks. `correlation` holds within clusters, on a latent normal scale.
+    """
+    typical = np.atleast_1d(np.asarray(risks, np.float64))
+    if typical.ndim != 1 or not ((typical > 0).all() and typical.sum() < 1):
+        raise InputError(f"`risks` must be positive and sum to less than 1, not {risks!r}.")
+    count, matrix = len(typical), np.asarray(slope, np.float64)
+    if np.shape(intercept) not in ((), (count,)) or matrix.shape not in ((), (count,), (count, count)):
+        raise InputError(
+            f"With {count} destinations, `intercept` must be a number or {count} of them, "
+            "and `slope` the same or a square matrix."
+        )
+    matrix = matrix if matrix.ndim == 2 else np.eye(count) * matrix
+    if not np.isfinite(matrix).all() or np.linalg.matrix_rank(matrix) < count or not np.isfinite(intercept).all():
+        raise InputError(
+            "`slope` must be invertible and `intercept` finite, since the predictions are made by undoing them."
+        )
+    zero = -1e-300  # the bounds are strict, and 0 itself is allowed
+    return Scenario(
+        typical,
+        np.zeros(count) + intercept,
+        matrix,
+        check_between("spread", spread, 0, 100),
+        check_between("censored", censored, zero, 0.95),
+        check_between("dependence", dependence, -5, 5),
+        check_between("correlation", correlation, zero, 1),
+    )
+
+
+@in_float64()
+def competing_risks(
+    n: int,
+    risks: float | Sequence[float] = RISK,
+    *,
+    covariates: int = 1,
+    cluster_size: int = 1,
+    seed: int = 0,
+    **settings: Any,
+) -> SimulatedCohort:
+    """First transitions to the destinations 1..K, or "none". See `scenario` for `risks` and the `settings`.
+
+    >>> cohort = competing_risks(500, [0.2, 0.1], slope=0.8, censored=0.3)
+    >>> list(cohort.predictions)
+    ['none', 1, 2]
+    """
+    chosen = scenario(risks, **settings)
+    drawn = _draw(_competing_risks, chosen, n, covariates, cluster_size, seed)
+    return _labelled(drawn, (NONE, *range(1, len(chosen.risks) + 1)), cluster_size)
+
+
+@in_float64()
+def illness_death(
+    n: int,
+    risks: Sequence[float] = ILLNESS_RISKS,
+    *,
+    ill_dropout: float = 1.0,
+    covariates: int = 1,
+    cluster_size: int = 1,
+    seed: int = 0,
+    **settings: Any,
+) -> SimulatedCohort:
+    """The state occupied: "healthy", "ill" or "dead". The ill drop out `ill_dropout` times as fast as the healthy.
+
+    `risks` are a typical subject's chances of leaving health for illness and for death. `spread` applies to the
+    log hazards.
+    """
+    chosen, ill_dropout = illness_death_settings(risks, ill_dropout=ill_dropout, **settings)
+    drawn = _draw(_illness_death, chosen, n, covariates, cluster_size, seed, ill_dropout=ill_dropout)
+    onset, ids = np.asarray(drawn.onset), np.arange(n)
+    ill = np.isfinite(onset)
+    states = np.array([*STATES, "censored"], object)[
+        np.concatenate([0 * ids, 1 + 0 * ids[ill], np.where(drawn.event > 0, 2, 3)])
+    ]
+    times = np.concatenate([np.zeros(n), onset[ill], drawn.time])
+    return _labelled(
+        drawn, STATES, cluster_size, History(np.concatenate([ids, ids[ill], ids]), times, states, absorbing=STATES[2])
+    )
+
+
+def illness_death_settings(
+    risks: float | Sequence[float], *, ill_dropout: float = 1.0, spread: float = 0.6, **settings: Any
+) -> tuple[Scenario, float]:
+    chosen = scenario(risks, spread=spread, **settings)
+    if len(chosen.risks) != 2:
+        raise InputError(f"`risks` must be two numbers, for illness and for death, not {risks!r}.")
+    return chosen, check_between("ill_dropout", ill_dropout, 0, np.inf)
+
+
+def _draw(
+    generator: Any, chosen: Scenario, n: int, covariates: int, cluster_size: int, seed: int, **extra: float
+) -> Any:
+    n = check_count("n", n, 1, MAX_ROWS)
+    sizes = {
+        "covariates": check_count("covariates", covariates, 1, 1000),
+        "cluster_size": check_count("cluster_size", cluster_size, 1, n),
+    }
+    drawn = generator(jax.random.key(check_count("seed", seed, 0, MAX_SEED)), chosen, padded_size(n), **sizes, **extra)
+    return jax.tree.map(lambda column: np.array(np.asarray(column)[:n]), drawn)
+
+
+def _labelled(
+    drawn: Any, labels: Sequence[Label], cluster_size: int, history: History | None = None
+) -> SimulatedCohort:
+    predictions, truth = (dict(zip(labels, matrix.T, strict=True)) for matrix in (drawn.predictions, drawn.truth))
+    category = np.array(labels, object)[drawn.category]
+    return SimulatedCohort(
+        predictions,
+        truth,
+        category,
+        drawn.time,
+        drawn.event,
+        drawn.covariates,
+        drawn.cluster if cluster_size > 1 else None,
+        history,
+    )

@@ -1,0 +1,94 @@
+"""The posterior mode of an update, with the scales of its prior learned from the Laplace evidence."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from recalibrax.core.bayes.grouped import GroupedLikelihood
+from recalibrax.core.bayes.hierarchy import Hierarchy, Mode, Quadratic, log_posterior_of_scales
+from recalibrax.host.base.columns import Factor
+from recalibrax.host.base.runtime import compiled, in_float64
+from recalibrax.host.data.outcome import Outcome
+from recalibrax.host.data.sites import members_of
+from recalibrax.host.model.design import Design, Layout
+from recalibrax.host.update.adjustment import adjust_by_score
+from recalibrax.host.update.mode import find_mode
+from recalibrax.host.update.points import likelihoods
+from recalibrax.host.update.priors import Adaptive, hierarchy_of
+from recalibrax.host.update.scales import named
+
+# Tighter than the posterior's, which must keep its intervals' level: this one has only to predict.
+PRIOR = Adaptive(intercept=0.3, slope=0.15, shape=2.0)
+# Of the overall latent scales: a model that is far off in one way is seldom right in the others.
+CORRELATION = 0.8
+
+_WIDE_START = 1.5  # of the latent scales; a search from narrow ones can miss a large fault
+_LATENT_RANGE = -8.0, 8.0
+_SETTLED = 1e-6
+_MOST_ROUNDS = 30
+
+_evidence = compiled(jax.value_and_grad(log_posterior_of_scales, has_aux=True))
+
+
+class Shrunk(NamedTuple):
+    """The parameters as they are reported."""
+
+    overall: np.ndarray  # (P,)
+    by_site: np.ndarray  # (G, P)
+    scales: dict[str, float]
+    adjusted: bool  # for weights or clusters
+
+
+@in_float64()
+def shrink(design: Design, layout: Layout, outcome: Outcome, sites: Factor | None) -> Shrunk:
+    report, members = np.asarray(design.report.matrix), members_of(sites, outcome.n)
+    adjustments = adjust_by_score(design, outcome, members)
+    prior = hierarchy_of(PRIOR, layout, report, sites=sites is not None)
+    for summed in likelihoods(design, outcome, members, adjustments):
+        mode, latent = _alternate(summed.likelihood, prior)
+        if summed.is_exact(np.asarray(mode.theta)):
+            break
+    return Shrunk(
+        overall=layout.ideal + report @ np.asarray(mode.overall),
+        by_site=layout.ideal + np.asarray(mode.theta) @ report.T,
+        scales={name: scale.item() for name, scale in named(prior, layout, latent).items()},
+        adjusted=any(adjustment.rule != "none" for adjustment in adjustments),
+    )
+
+
+def _alternate(likelihood: GroupedLikelihood, prior: Hierarchy) -> tuple[Mode, np.ndarray]:
+    """The mode given the scales, then the scales given the likelihood's expansion there, until neither moves."""
+    groups, count = likelihood.shift.shape
+    quadratic = Quadratic(np.zeros((groups, count)), np.zeros((groups, count, count)))  # type: ignore[arg-type]
+    correlations = np.eye(prior.size)
+    overall = correlations[: prior.overall.size, : prior.overall.size]
+    overall[overall == 0] = CORRELATION
+    evidence = partial(_evidence_at, np.linalg.inv(correlations), prior)
+    latent, mode = np.full(prior.size, _WIDE_START), None
+    for _ in range(_MOST_ROUNDS):
+        (_, roots), _ = evidence(quadratic, latent)
+        earlier, mode = mode, find_mode(likelihood, roots, mode)
+        if earlier is not None and np.abs(np.asarray(mode.theta) - np.asarray(earlier.theta)).max() < _SETTLED:
+            break
+        quadratic = jax.device_get(mode.quadratic)
+        latent = _best_scales(partial(evidence, quadratic), latent)
+    assert mode is not None
+    return mode, latent
+
+
+def _evidence_at(precision: np.ndarray, prior: Hierarchy, quadratic: Quadratic, latent: np.ndarray) -> Any:
+    return _evidence(latent, precision, prior, quadratic)
+
+
+def _best_scales(evidence: Callable[[np.ndarray], Any], start: np.ndarray) -> np.ndarray:
+    from scipy.optimize import minimize
+
+    def loss(latent: np.ndarray) -> tuple[float, np.ndarray]:
+        (value, _), gradient = evidence(latent)
+        return -float(value), -np.asarray(gradient)
+
+    options = {"ftol": 1e-15, "gtol": _SETTLED}
+    return minimize(loss, start, jac=True, method="L-BFGS-B", bounds=[_LATENT_RANGE] * len(start), options=options).x

@@ -1,0 +1,156 @@
+"""A fitted update: its estimates, and what can be done with it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from recalibrax.core.statistics import Parameters, Shortcut
+from recalibrax.host.base.checks import check_choice, check_level
+from recalibrax.host.base.columns import Column, Table
+from recalibrax.host.base.display import data_frame
+from recalibrax.host.base.errors import InputError
+from recalibrax.host.base.estimates import Estimate, Test
+from recalibrax.host.base.runtime import HoldsDeviceArrays
+from recalibrax.host.bootstrap.run import Job, Request, run_bootstrap
+from recalibrax.host.data.outcome import Outcome
+from recalibrax.host.model.inference import Jackknife
+from recalibrax.host.update.base import UpdateBase
+from recalibrax.host.update.fit_bootstrap import FitBootstrap
+from recalibrax.host.update.fit_record import FitRecord
+from recalibrax.host.update.profile import profile_bounds
+from recalibrax.host.update.shortcuts import shortcut_for
+
+
+@dataclass(frozen=True, eq=False)
+class FitData(HoldsDeviceArrays):
+    """The subject-level side of a fit, which is never saved."""
+
+    outcome: Outcome
+    parameters: Parameters
+    jackknife: Jackknife
+    information: np.ndarray  # about theta
+    model_covariance: np.ndarray
+
+    @cached_property
+    def shortcut(self) -> Shortcut | None:
+        return shortcut_for(
+            self.parameters, self.outcome, self.information, self.jackknife.uncertainty(self.outcome).covariance
+        )
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fit(UpdateBase):
+    """A recalibration model, from `recalibrate` or `load`.
+
+    For one column, `intercept` and `slope` are scalars. Otherwise they have shapes (K,) and (K, K) over
+    `destinations`, and `slope[j, l]` multiplies log-ratio l in the log odds of destination j.
+    """
+
+    kind = "fit"
+    made_by = "rx.recalibrate"
+
+    record: FitRecord
+    data: FitData | None = None
+
+    @property
+    def intercept_se(self) -> Any:
+        return self["intercept"].se
+
+    @property
+    def slope_se(self) -> Any:
+        return self["slope"].se
+
+    @property
+    def covariance(self) -> np.ndarray:
+        """By the infinitesimal jackknife, the censoring model included."""
+        return self.record.uncertainty.covariance.copy()
+
+    @property
+    def hessian(self) -> np.ndarray:
+        """The exact second derivatives of the weighted log-likelihood, so negative definite."""
+        return self.record.hessian.copy()
+
+    @property
+    def model_se(self) -> np.ndarray | None:
+        """Inverse-Hessian errors of the free parameters; None under weights or clusters, where they are wrong."""
+        return None if self.lr_test is None else np.sqrt(np.diag(np.linalg.inv(-self.hessian)))
+
+    @property
+    def loglik(self) -> np.float64:
+        return np.float64(self.record.loglik)
+
+    @property
+    def wald_test(self) -> Test | None:
+        """The joint test of ideal calibration; None when too few clusters or events leave it undefined."""
+        return self.record.wald_test
+
+    @property
+    def lr_test(self) -> Test | None:
+        """The likelihood-ratio test of ideal calibration; None under weights or clusters."""
+        return self.record.lr_test
+
+    def __getitem__(self, name: str) -> Estimate:
+        """ "intercept" or "slope", with its standard error and interval."""
+        layout, values = self.record.layout, self.record.values.copy()
+        se = layout.arrange(name, self.record.uncertainty.se, spread=True)
+        return Estimate(layout.arrange(name, values), se, *self.interval(name))
+
+    def interval(self, name: str, level: float | None = None, method: str | None = None) -> tuple[Any, Any]:
+        """The ends for "intercept" or "slope". `method` is "wald", or for unweighted, unclustered data "profile"."""
+        record = self.record
+        level, method = record.level if level is None else check_level(level), method or record.interval_method
+        check_choice("method", method, ("wald", "profile"))
+        if (level, method) == (record.level, record.interval_method):
+            bounds = record.bounds.copy()
+        elif method == "wald":
+            bounds = record.values + np.outer([-1, 1], record.uncertainty.margin(level))
+        elif self.lr_test is None:
+            raise InputError(
+                "Profile intervals hold only without weights and clusters. Use method='wald', or the bootstrap."
+            )
+        else:
+            data = self.require_data("A profile interval")
+            bounds = profile_bounds(
+                data.parameters, data.outcome, data.model_covariance, record.layout.positions(name), level
+            )
+        return record.layout.arrange(name, bounds[0]), record.layout.arrange(name, bounds[1])
+
+    def bootstrap(
+        self,
+        replicates: int | None = None,
+        *,
+        seed: int = 0,
+        scheme: str = "multinomial",
+        strata: Table = None,
+        counts: Column = None,
+        progress: bool | None = None,
+    ) -> FitBootstrap:
+        """Refit, censoring model included, on resamples of the subjects or clusters (2,000 by default).
+
+        `scheme` is "multinomial", "poisson" or "bayesian", and `strata` resamples within design strata. `counts`
+        (replicates, n) supplies the case weights instead. Replicate r depends only on the data, the seed and r.
+        """
+        data, count = self.require_data("The bootstrap"), len(self.record.values)
+        destinations = len(self.destinations)
+        job = Job(
+            data.outcome,
+            data.parameters,
+            lambda: data.shortcut,
+            estimates=self.record.values,
+            quick_width=0 if destinations == 1 else destinations + 1,
+            exact_width=(destinations + 1) ** 2 * (count if self.record.firth else 1),
+        )
+        return FitBootstrap(
+            run_bootstrap(job, Request(replicates, seed, scheme, strata, counts, progress)), self.record, data.jackknife
+        )
+
+    def to_frame(self) -> Any:
+        """A tidy pandas frame of the free parameters: measure, value, se, lower, upper."""
+        estimates = Estimate(self.record.values, self.record.uncertainty.se, *self.record.bounds)
+        return data_frame({"measure": self.parameters, **estimates._asdict()})
+
+    def verdict(self) -> str:
+        """What the fit says of the predictions, in plain words."""
+        return self.record.verdict()

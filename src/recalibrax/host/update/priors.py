@@ -1,0 +1,148 @@
+"""The priors that users choose from, and their covariances over a model's parameters."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, fields, replace
+from typing import Any, Self
+
+import numpy as np
+
+from recalibrax.core.bayes.hierarchy import Fixed, Hierarchy, Learned
+from recalibrax.host.base.checks import check_between
+from recalibrax.host.base.errors import InputError
+from recalibrax.host.model.design import Layout
+
+_RANGE = 1e-10, 1e5
+_OPEN_SHAPE = 2.0  # leaves the order of magnitude to the data
+
+
+@dataclass(frozen=True)
+class _Scales:
+    def __post_init__(self) -> None:
+        for field in fields(self):
+            object.__setattr__(self, field.name, check_between(field.name, getattr(self, field.name), *_RANGE))
+
+    def scaled(self, factor: float) -> Self:
+        """With every scale multiplied by `factor`."""
+        low, high = 2 * _RANGE[0], _RANGE[1] / 2
+        scales = {field.name: getattr(self, field.name) for field in fields(self) if field.name != "shape"}
+        return replace(self, **{name: min(max(factor * scale, low), high) for name, scale in scales.items()})
+
+
+@dataclass(frozen=True)
+class Normal(_Scales):
+    """Independent normals around the ideal, with these standard deviations.
+
+    `slope` is for the diagonal of the slope matrix and `cross` for the rest. The intercept is the one reported, at a
+    log-ratio of 0, so this prior depends on the reference category.
+
+    >>> print(Normal(slope=0.2))
+    normal around the ideal, with standard deviations 1 (intercept), 0.2 (slope) and 0.25 (cross terms)
+    """
+
+    intercept: float = 1.0
+    slope: float = 0.5
+    cross: float = 0.25
+
+    def __str__(self) -> str:
+        return (
+            f"normal around the ideal, with standard deviations {self.intercept:g} (intercept), "
+            f"{self.slope:g} (slope) and {self.cross:g} (cross terms)"
+        )
+
+    def covariance(self, layout: Layout, report: np.ndarray) -> Fixed:
+        """Over theta, which `report` takes to the reported parameters."""
+        deviations = np.where(layout.ideal == 1, self.slope, self.cross)
+        deviations[layout.positions("intercept")] = self.intercept
+        upper: Any = np.linalg.qr(np.linalg.solve(report, np.diag(deviations)).T, mode="r")
+        return Fixed(upper.T)
+
+
+@dataclass(frozen=True)
+class Adaptive(_Scales):
+    """The default: it learns from the data how far each kind of miscalibration goes.
+
+    The update sums a shift of each category at the cohort's mean log-ratios, one slope for all, a slope for each
+    category, and cross terms. Each part is normal around 0 with its own unknown scale. The arguments are the prior
+    medians of those scales; 95% of a scale's prior lies within a factor of 17 of its median, or of 6 with shape 1.
+    Every category, the reference included, is treated alike.
+
+    The level and the common slope, which real validations often find far from ideal, get wider medians and a tighter
+    `shape`. `site_intercept` and `site_slope` are the medians of how far sites differ in them.
+    """
+
+    intercept: float = 0.5
+    slope: float = 0.4
+    category: float = 0.05
+    cross: float = 0.04
+    shape: float = 1.0
+    site_intercept: float = 0.15
+    site_slope: float = 0.1
+
+    def __str__(self) -> str:
+        medians = "" if self == Adaptive() else f" ({self!r})"
+        return f"adaptive, centred on ideal calibration, with scales learned from the data{medians}"
+
+    def covariance(self, layout: Layout, report: np.ndarray) -> Learned:
+        parts = components(layout)
+        medians = [getattr(self, name) for name in parts]
+        shapes = [self.shape if name in ("intercept", "slope") else _OPEN_SHAPE for name in parts]
+        return Learned(np.stack(list(parts.values())), np.array(medians), np.array(shapes))  # type: ignore[arg-type]
+
+    def between_sites(self) -> "Adaptive":
+        return replace(self, intercept=self.site_intercept, slope=self.site_slope, shape=_OPEN_SHAPE)
+
+
+@dataclass(frozen=True)
+class NumPyro:
+    """One's own prior: a NumPyro model `model(intercept, slope)` that returns a pair of the same shapes.
+
+    It is called with the ideal values of the free parameters. The intercept is a scalar for one column, else (K,).
+    The slope is a scalar for one column and for the form "common", (K,) for "diagonal", (K, K) for "full", and None
+    for "intercept". Its random variables must be continuous.
+    """
+
+    model: Callable[[Any, Any], tuple[Any, Any]]
+
+    def __post_init__(self) -> None:
+        if not callable(self.model) or isinstance(self.model, type) or hasattr(self.model, "log_prob"):
+            raise InputError(
+                "`prior` must be None, rx.priors.Normal(...), rx.priors.Adaptive(...), or a NumPyro model that takes "
+                f"the ideal intercept and slope and returns a draw of both, not {self.model!r:.60}."
+            )
+
+    def __str__(self) -> str:
+        return f"the NumPyro model {getattr(self.model, '__name__', type(self.model).__name__)}"
+
+
+Prior = Normal | Adaptive | NumPyro
+
+
+def as_prior(prior: Any) -> Prior:
+    return Adaptive() if prior is None else prior if isinstance(prior, Prior) else NumPyro(prior)
+
+
+def hierarchy_of(prior: Normal | Adaptive, layout: Layout, report: np.ndarray, *, sites: bool) -> Hierarchy:
+    between = (prior if isinstance(prior, Adaptive) else Adaptive()).between_sites()
+    return Hierarchy(prior.covariance(layout, report), between.covariance(layout, report) if sites else None)
+
+
+def components(layout: Layout) -> dict[str, np.ndarray]:
+    """The covariance (P, P) of theta from each part of the adaptive prior, scaled so that its largest variance is 1.
+
+    The parts are independent normals on all K + 1 log probabilities, each less the row's mean. Only then are they
+    turned into contrasts with the reference, so its choice changes nothing.
+    """
+    count = len(layout.basis)
+    contrasts = np.eye(count + 1)[:, 1:] - np.eye(count + 1)[:, :1]  # (K + 1, K): a category's share in each log odds
+    centred = np.eye(count + 1) - 1 / (count + 1)
+    centred[:, 0] = 0  # (K + 1, F): each centred log probability in terms of the features
+    directions = {"intercept": contrasts[:, :, None] * np.eye(count + 1)[0]}
+    if layout.form != "intercept":
+        directions["slope"] = np.eye(count, count + 1, 1)[None]
+    if count > 1 and layout.form == "diagonal":
+        directions["category"] = np.eye(count)[:, :, None] * directions["slope"]
+    if count > 1 and layout.form == "full":
+        directions["category"] = contrasts[:, :, None] * centred[:, None, :]
+        directions["cross"] = np.einsum("jk,lf->jlkf", contrasts, centred).reshape(-1, count, count + 1)
+    projected = {name: np.tensordot(part, layout.basis, 2) for name, part in directions.items()}
+    return {name: part.T @ part / (part**2).sum(0).max() for name, part in projected.items()}

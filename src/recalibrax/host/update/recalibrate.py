@@ -1,0 +1,159 @@
+"""Fitting a recalibration model by maximum likelihood."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from scipy import special
+
+from recalibrax.core.estimate import Firth
+from recalibrax.core.forms import FORMS
+from recalibrax.core.score_variance import expected_covariance
+from recalibrax.core.statistics import Parameters
+from recalibrax.core.status import Status
+from recalibrax.host.base.checks import check_between, check_choice, check_level
+from recalibrax.host.base.columns import Column, Label, Table
+from recalibrax.host.base.errors import Note, NotEstimableError
+from recalibrax.host.base.estimates import chi_squared_test
+from recalibrax.host.base.runtime import in_float64
+from recalibrax.host.data.cohort_summary import describe_cohort
+from recalibrax.host.data.from_columns import as_outcome
+from recalibrax.host.data.outcome import Outcome
+from recalibrax.host.data.predictions import Predictions, read_predictions
+from recalibrax.host.data.reweigh import reweighed
+from recalibrax.host.model import diagnostics
+from recalibrax.host.model.design import Design, Layout, build_design, check_size, maximum_likelihood
+from recalibrax.host.model.diagnostics import has_few_events
+from recalibrax.host.model.few_events import at_least, widened_note
+from recalibrax.host.model.inference import jackknife
+from recalibrax.host.model.verdict import shift_bound
+from recalibrax.host.update.fit import Fit, FitData
+from recalibrax.host.update.fit_record import FitRecord
+from recalibrax.host.update.profile import profile_bounds
+
+
+def recalibrate(
+    predictions: Table,
+    outcome: Outcome | Column,
+    *,
+    event: Label | None = None,
+    form: str = "full",
+    categories: Sequence[Label] | None = None,
+    reference: Label | None = None,
+    structural: object = (),
+    floor: float | None = None,
+    firth: bool = False,
+    level: float = 0.95,
+) -> Fit:
+    """Fit log(q_j / q_0) = intercept_j + sum_l slope_jl log(p_l / p_0) by weighted maximum likelihood.
+
+    `predictions` is one column (the risk of `event`), a mapping or frame of category to column, or a matrix with
+    `categories`. `form` is "intercept" (the slope is the identity), "common" (one slope), "diagonal" or "full".
+    Categories in `structural` may be exactly 0 in some rows, and stay so; `floor` raises other small predictions.
+    `firth` adds Firth's penalty, which has a maximum under separation too. Standard errors include the estimation
+    of the censoring weights.
+
+    Raises `InputError` for bad input, and `NotEstimableError` when there is no finite, unique maximum.
+
+    >>> fit = recalibrate([0.1] * 100 + [0.3] * 100, [1] * 8 + [0] * 92 + [1] * 20 + [0] * 80)
+    >>> print(f"{fit.intercept:.4f} {fit.slope:.4f}")
+    -0.7235 0.7823
+    """
+    check_choice("form", form, FORMS)
+    check_choice("firth", firth, (False, True))
+    level, outcome = check_level(level), as_outcome(outcome)
+    coded = read_predictions(
+        predictions,
+        outcome,
+        event=event,
+        categories=categories,
+        reference=reference,
+        structural=structural,
+        floor=floor,
+    )
+    return fit_coded(coded, reweighed(outcome, coded), form, firth=bool(firth), level=level)
+
+
+def anchored_intercept(slope: float, *, predicted: float, observed: float) -> float:
+    """The intercept with which `slope` maps the reference risk `predicted` to `observed`.
+
+    >>> round(anchored_intercept(0.4952, predicted=0.10, observed=0.15), 4)
+    -0.6465
+    """
+    slope = check_between("slope", slope, -1e6, 1e6)
+    return float(
+        special.logit(check_between("observed", observed, 0, 1))
+        - slope * special.logit(check_between("predicted", predicted, 0, 1))
+    )
+
+
+@in_float64()
+def fit_coded(
+    predictions: Predictions, outcome: Outcome, form: str, *, firth: bool = False, level: float = 0.95
+) -> Fit:
+    layout = Layout(form, predictions.coding)
+    check_size(layout, outcome, firth)
+    design = build_design(predictions, outcome, form)
+    cohort = describe_cohort(predictions, design.log_ratios, outcome)
+    penalty = Firth() if firth else None
+    theta, status, loglik, gain, information = maximum_likelihood(
+        design.model, design.category, outcome.row_weights.known, penalty
+    )
+    if int(status) != Status.OK:
+        raise NotEstimableError(diagnostics.why_not_estimable(Status(int(status)), layout, cohort))
+    parameters = Parameters(design.model, design.category, penalty, theta, design.report)
+    report, information = np.asarray(design.report.matrix), np.asarray(information)
+    values, to_theta = layout.ideal + report @ np.asarray(theta), np.linalg.inv(report)
+    model_covariance = report @ np.linalg.solve(information, report.T)
+    derivatives = jackknife(parameters, values, outcome)
+    uncertainty = derivatives.uncertainty(outcome)
+    known = design.log_ratios[:, outcome.total_weights > 0]
+    notes = [
+        *outcome.notes,
+        *predictions.notes,
+        *diagnostics.fit_notes(layout, cohort, values, known),
+        *derivatives.notes(outcome),
+    ]
+    if firth or has_few_events(layout, cohort):
+        floor = report @ _expected_covariance(design, np.asarray(theta), outcome) @ report.T
+        uncertainty = replace(uncertainty, interval_covariance=at_least(uncertainty.interval_covariance, floor))
+        notes.append(_firth_note(outcome) if firth else widened_note(min(cohort.counts)))
+    method = "profile" if firth and outcome.is_plain else "wald"
+    bounds = values + np.outer([-1, 1], uncertainty.margin(level))
+    if method == "profile":
+        bounds = profile_bounds(parameters, outcome, model_covariance, np.arange(len(values)), level)
+    record = FitRecord(
+        form=form,
+        firth=firth,
+        coding=predictions.coding,
+        values=values,
+        uncertainty=uncertainty,
+        level=level,
+        interval_method=method,
+        bounds=bounds,
+        hessian=-to_theta.T @ information @ to_theta,
+        loglik=float(loglik),
+        wald_test=uncertainty.wald_test(values - layout.ideal),
+        lr_test=chi_squared_test("likelihood-ratio", 2 * max(float(gain), 0), len(values))
+        if outcome.is_plain
+        else None,
+        shift_bound=shift_bound(layout, values, uncertainty, level, design.log_ratios, outcome),
+        cohort=cohort,
+        notes=tuple(notes),
+    )
+    return Fit(record, FitData(outcome, parameters, derivatives, information, model_covariance))
+
+
+def _expected_covariance(design: Design, theta: np.ndarray, outcome: Outcome) -> np.ndarray:
+    rows = design.on_rows(np.flatnonzero(outcome.total_weights > 0), outcome.total_weights)
+    return expected_covariance(rows.features, rows.basis, rows.fitted(theta), rows.category, rows.weights)
+
+
+def _firth_note(outcome: Outcome) -> Note:
+    intervals = (
+        "profile penalised-likelihood intervals" if outcome.is_plain else "never narrower than the fitted model expects"
+    )
+    return Note(
+        "firth",
+        f"Near separation, jackknife standard errors are too small. Report the intervals, which are {intervals}.",
+    )

@@ -1,0 +1,62 @@
+"""A shrunken update, and what can be done with it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from recalibrax.host.base.columns import Label
+from recalibrax.host.base.display import data_frame
+from recalibrax.host.base.errors import InputError
+from recalibrax.host.data.outcome import Outcome
+from recalibrax.host.model.design import update_by_site
+from recalibrax.host.update.base import UpdateBase
+from recalibrax.host.update.shrunk_record import UpdateRecord
+
+
+@dataclass(frozen=True, eq=False)
+class UpdateData:
+    """The subjects' side of an update, which is never saved."""
+
+    outcome: Outcome
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Update(UpdateBase):
+    """One set of shrunken coefficients, from `update` or `load`. It prints as its equation.
+
+    `intercept` and `slope` are shaped as in a `Fit`. With groups they describe the average site, which is also the
+    update for a new one, and `by_group` gives each site's own.
+    """
+
+    kind = "update"
+    made_by = "rx.update"
+
+    record: UpdateRecord
+    data: UpdateData | None = None
+
+    @property
+    def level(self) -> float:
+        """The default level of the intervals in `evaluate`."""
+        return 0.95
+
+    @property
+    def groups(self) -> tuple[Label, ...] | None:
+        return None if self.record.groups is None else self.record.groups.labels
+
+    def by_group(self, name: str) -> np.ndarray:
+        """Each site's "intercept" or "slope", with `groups` on the first axis."""
+        if self.record.groups is None:
+            raise InputError("This update was fitted without groups. Pass each row's site to rx.update as `groups=`.")
+        return np.array(self.record.layout.arrange(name, self.record.groups.values))
+
+    def to_frame(self) -> Any:
+        """A tidy pandas frame of the free parameters: measure, value, ideal."""
+        return data_frame({"measure": self.parameters, "value": self.coefficients, "ideal": self.record.layout.ideal})
+
+    def apply(self, probabilities: np.ndarray, sites: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+        record = self.record
+        if record.groups is None:
+            return super().apply(probabilities, sites)
+        # A new site's code is -1, so it takes the last row.
+        return update_by_site(record.layout, np.vstack([record.groups.values, record.values]), probabilities, sites)
