@@ -22,32 +22,35 @@ from recalibrax.host.bootstrap.dispatch import choose_batching, dispatch
 from recalibrax.host.bootstrap.schemes import build_scheme, sampling_frame
 
 THREE = [0.2, 0.15, 0.1]
-# name: title, subjects, censoring model, target ratio, settings of the cohort
+# name: title, subjects, censoring model, settings of the cohort
 CASES = {
-    "small": ("one transition", 1_000, None, 200, {}),
-    "binary": ("one transition", 10_000, None, 40, {}),
-    "million": ("one transition", 1_000_000, None, 12, {}),
-    "km": ("Kaplan-Meier refitted", 10_000, "km", 25, {}),
-    "cox": ("Cox refitted, 4 covariates", 10_000, "cox", 10, {"covariates": 4, "dependence": 0.3}),
-    "three": ("three destinations, full", 10_000, None, 20, {"risks": THREE}),
-    "three-km": ("the same, Kaplan-Meier", 10_000, "km", 15, {"risks": THREE}),
-    "rare": ("rare events (0.5%)", 10_000, None, None, {"risks": 0.003}),
-    "three-rare": ("three, one rare (0.5%)", 10_000, None, None, {"risks": [0.2, 0.15, 0.004]}),
-    "ties": ("Kaplan-Meier, 12 distinct times", 10_000, "km", None, {}),
-    "clusters": ("Kaplan-Meier, clusters of 20", 10_000, "km", None, {"cluster_size": 20}),
-    "wide": ("logits out to 30", 10_000, None, None, {"spread": 6.5}),
+    "small": ("one transition", 1_000, None, {}),
+    "binary": ("one transition", 10_000, None, {}),
+    "million": ("one transition", 1_000_000, None, {}),
+    "km": ("Kaplan-Meier refitted", 10_000, "km", {}),
+    "by-risk": ("the default weights refitted", 10_000, "by_risk", {}),
+    "cox": ("Cox refitted, 4 covariates", 10_000, "cox", {"covariates": 4, "dependence": 0.3}),
+    "three": ("three destinations, full", 10_000, None, {"risks": THREE}),
+    "three-km": ("the same, Kaplan-Meier", 10_000, "km", {"risks": THREE}),
+    "rare": ("rare events (0.5%)", 10_000, None, {"risks": 0.003}),
+    "three-rare": ("three, one rare (0.5%)", 10_000, None, {"risks": [0.2, 0.15, 0.004]}),
+    "ties": ("Kaplan-Meier, 12 distinct times", 10_000, "km", {}),
+    "clusters": ("Kaplan-Meier, clusters of 20", 10_000, "km", {"cluster_size": 20}),
+    "wide": ("logits out to 30", 10_000, None, {"spread": 6.5}),
 }
+WITH_PLAIN_VMAP = ("small", "binary", "million", "three")
 CORES = core_count()
 
 
 def make_case(name, seed):
-    _, n, censoring, _, settings = CASES[name]
+    _, n, censoring, settings = CASES[name]
     censored = 0.3 if censoring else 0.0
     cohort = rx.simulate.competing_risks(n, intercept=-0.2, slope=0.8, censored=censored, seed=seed, **settings)
     if name == "ties":
         cohort = replace(cohort, time=np.ceil(cohort.time * 12) / 12)
-    outcome = cohort.outcome(rx.Cox(cohort.covariates) if censoring == "cox" else None)
-    return rx.recalibrate(cohort.predictions, outcome), peers.Problem(cohort, censoring)
+    models = {"km": rx.KaplanMeier(), "cox": rx.Cox(cohort.covariates)}
+    fit = rx.recalibrate(cohort.predictions, cohort.outcome(models.get(censoring)))
+    return fit, peers.Problem(cohort, censoring, fit.risk_groups)
 
 
 def rate(run, seconds, count=1):
@@ -95,7 +98,7 @@ def disagreement(fit, problem):
 
 
 def measure(name, seed, seconds):
-    title, n, censoring, target, _ = CASES[name]
+    title, n, *_ = CASES[name]
     fit, problem = make_case(name, seed)
     jax.clear_caches()
     first = timed(fit.bootstrap, 2000 if n < 100_000 else 100)[0]
@@ -103,7 +106,7 @@ def measure(name, seed, seconds):
     ours = rate(lambda count: fit.bootstrap(count, seed=next(seeds), progress=False), seconds, 256)
     library, by_hand = (loop_rate(peer(problem), problem, seconds) for peer in (peers.scikit_learn, peers.numpy_newton))
     obvious = "-"
-    if target and not censoring:
+    if name in WITH_PLAIN_VMAP:
         batch = max(2, 100_000 // (n * problem.z.shape[1] ** 2))
         run = peers.plain_vmap(problem, batch)
         obvious = f"{batch * rate(lambda count: [run(seed) for seed in range(count)], seconds / 2) / library:.1f}"
@@ -116,7 +119,6 @@ def measure(name, seed, seconds):
         f"{ours:,.0f}",
         f"{library:,.1f}",
         f"**{ours / library:.0f}**",
-        target or "-",
         f"{by_hand / library:.1f}",
     ]
     return [*cells, obvious, f"{floor / library:.0f}", f"{first:.1f}"]
@@ -140,7 +142,6 @@ def main():
         "replicates/s",
         "loop's",
         "ratio",
-        "target",
         "NumPy",
         "plain vmap",
         "floor",

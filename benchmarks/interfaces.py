@@ -92,7 +92,7 @@ def functions(n, seed):
     cohort = measure("`simulate.competing_risks`", lambda: simulate(n, seed))
     risks, p = cohort.predictions, cohort.predictions[1]
     measure("`observed`", lambda: rx.observed(cohort.event))
-    outcome = measure("`first_transition`, Kaplan-Meier", cohort.outcome)
+    outcome = measure("`first_transition`", cohort.outcome)
     measure("`first_transition`, Cox", lambda: cohort.outcome(rx.Cox(cohort.covariates)))
     multistate = measure(
         "`simulate.illness_death`, with its `History`", lambda: rx.simulate.illness_death(n, censored=0.3, seed=seed)
@@ -101,6 +101,7 @@ def functions(n, seed):
     del multistate
     single = measure("`recalibrate`, one transition", lambda: rx.recalibrate(p, outcome, event=1))
     fit = measure("`recalibrate`, joint", lambda: rx.recalibrate(risks, outcome))
+    measure("`update`, joint", lambda: rx.update(risks, outcome))
     measure("`Fit.predict`", lambda: fit.predict(risks))
     with tempfile.TemporaryDirectory() as folder:
         measure("`Fit.save` and `load`", lambda: (fit.save(f"{folder}/fit.json"), rx.load(f"{folder}/fit.json")))

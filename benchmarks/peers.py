@@ -1,5 +1,7 @@
 """What the bootstrap is compared with. Each peer returns a function that runs one replicate, or one batch."""
 
+from itertools import pairwise
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -9,10 +11,12 @@ from sklearn.linear_model import LogisticRegression
 class Problem:
     """A cohort as plain arrays, sorted by time once, as someone writing a fast loop would."""
 
-    def __init__(self, cohort, censoring):
+    def __init__(self, cohort, censoring, groups=None):
         lost = (cohort.event == 0) & (cohort.time < 1)
         time = np.minimum(cohort.time, 1)
-        self.order = order = np.lexsort((lost, time))
+        groups = np.zeros(len(time), int) if groups is None else groups
+        self.order = order = np.lexsort((lost, time, groups))
+        self.groups = [slice(*ends) for ends in pairwise([0, *np.bincount(groups).cumsum()])]
         self.n, self.lost, self.censoring = len(time), lost[order], censoring
         self.y = np.where(cohort.time <= 1, cohort.event, 0)[order]
         p = np.column_stack(list(cohort.predictions.values()))[order]
@@ -36,8 +40,7 @@ class Problem:
             return counts
         if self.censoring == "cox":
             return counts * ~self.lost * np.exp(self.cox(counts)[1])
-        at_risk = np.maximum(np.cumsum(counts[::-1])[::-1], 1)
-        return counts * ~self.lost / np.maximum(np.cumprod(1 - counts * self.lost / at_risk), 1e-300)
+        return np.concatenate([kaplan_meier(counts[group], self.lost[group]) for group in self.groups])
 
     def cox(self, counts):
         """Warm-started Newton for the Breslow partial likelihood: coefficients and cumulative hazards."""
@@ -54,6 +57,11 @@ class Problem:
             if np.abs(step).max() < 1e-6:
                 return beta, expected
             beta = beta + step
+
+
+def kaplan_meier(counts, lost):
+    at_risk = np.maximum(np.cumsum(counts[::-1])[::-1], 1)
+    return counts * ~lost / np.maximum(np.cumprod(1 - counts * lost / at_risk), 1e-300)
 
 
 def scikit_learn(problem, **options):

@@ -42,7 +42,9 @@ COMPARED = 32
 def measure(name, n, replicates, seed, platform):
     jax.config.update("jax_platforms", platform)
     cohort = rx.simulate.competing_risks(n, slope=0.8, seed=seed, **COHORTS[name])
-    fit = rx.recalibrate(cohort.predictions, cohort.outcome(rx.Cox(cohort.covariates) if "Cox" in name else None))
+    fit = rx.recalibrate(
+        cohort.predictions, cohort.outcome(rx.Cox(cohort.covariates) if "Cox" in name else rx.KaplanMeier())
+    )
     del cohort
     first, boot = timed(fit.bootstrap, COMPARED, progress=False)
     later = timed(fit.bootstrap, replicates, seed=1, progress=False)[0] if replicates else None

@@ -49,11 +49,12 @@ def main():
     options = parser.parse_args()
     cores = core_count()
 
-    def batch():
-        return rx.study(options.subjects, options.cohorts, **SETTINGS)
+    def batch(censoring="kaplan_meier"):
+        return rx.study(options.subjects, options.cohorts, censoring=censoring, **SETTINGS)
 
     first, study = fastest(batch, 1)
     compiled, _ = fastest(batch, 5)
+    by_risk, _ = fastest(lambda: batch("by_risk"), 2)
     seeds = study.seeds[: options.looped]
     with threadpool_limits(1):
         drawing, cohorts = fastest(
@@ -70,6 +71,7 @@ def main():
     for name, seconds in (("once compiled", compiled), ("first call, with imports and compilation", first)):
         loops = " | ".join(f"{loop:.1f} | {loop / seconds:.1f}" for loop in (whole, fits_only))
         print(f"| {name} | {seconds:.2f} | {loops} |")
+    print(f"\nWith the default weights by predicted risk, once compiled: {by_risk:.2f}")
     print(
         f"\n{cores} cores ({platform.machine()}), {jax.default_backend()}, JAX {jax.__version__}, statsmodels "
         f"{statsmodels.__version__}. The loop is timed on {len(seeds):,} cohorts; estimates agree to {difference:.0e}."

@@ -3,7 +3,7 @@
     python examples/coverage_study.py --out coverage
 
 Each cohort has its own seed and is saved as soon as it is done, so running the command again resumes the study.
-It prints the tables of docs/validation.md.
+It prints the full tables, and then the summary of docs/validation.md.
 """
 
 import argparse
@@ -159,6 +159,25 @@ def tables(cells):
         yield "\n".join([*lines, ""])
 
 
+def extremes(results):
+    """Markdown: for each design and kind of interval, the lowest and highest coverage over sizes and quantities."""
+    parts = {"intervals": "intercept and slope", "bands": "bands of the curve", "joint": "two destinations"}
+    parts = {part: title for part, title in parts.items() if results.get(part)}
+    lines = [f"| design | {' | '.join(parts.values())} |", "|---" + "|--:" * len(parts) + "|"]
+    for design in dict.fromkeys(design for part in parts for design, _ in results[part]):
+        cells = []
+        for part in parts:
+            own = [
+                cell.filter(regex="Wald|percentile|BCa|bootstrap")
+                for key, cell in results[part].items()
+                if key[0] == design
+            ]
+            shares = 100 * pd.concat([cell.mean() for cell in own])
+            cells.append(f"{shares.min():.1f} to {shares.max():.1f}")
+        lines.append(f"| {design} | {' | '.join(cells)} |")
+    return "\n".join(lines)
+
+
 def main(arguments=None):
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--out", type=Path, required=True, help="the folder that holds each cell's cohorts")
@@ -178,6 +197,7 @@ def main(arguments=None):
             results[part] = {(d, n): run_cell(part, d, n, options, deadline) for d in designs for n in options.sizes}
         if results[part]:
             print(f"## {part}\n", *tables(results[part]), sep="\n")
+    print("## summary\n", extremes(results), sep="\n")
     return results
 
 
