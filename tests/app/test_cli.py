@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from recalibrax.app import cache
-from recalibrax.app.config import load_config
+from recalibrax.app.config_file import load_config
 from recalibrax.app.datasets import FOLDER
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from recalibrax.app.config import load_config
+from recalibrax.app.config_file import load_config
 from recalibrax.host.base.errors import InputError
 
 BASE = """

@@ -11,11 +11,12 @@ import pytest
 from numpy.testing import assert_allclose
 
 import recalibrax as rx
-from recalibrax.app.config import Config, labelled, load_config
+from recalibrax.app.config import Config, labelled
+from recalibrax.app.config_file import load_config
 from recalibrax.app.files.read import read_table
-from recalibrax.app.files.table import Table
+from recalibrax.app.files.table import FileTable
 from recalibrax.app.sample import read_sample
-from recalibrax.app.vocabulary import vocabulary_of
+from recalibrax.app.wording import wording_of
 from recalibrax.host.data.predictions import read_predictions
 
 COHORT = pd.DataFrame({"time": [1, 1, 2, 2, 3, 3], "status": [1, 0, 1, 2, 0, 1], "risk": 0.2})
@@ -31,7 +32,7 @@ def sample_of(tmp_path):
         more["data"] = {"file": file} | more.get("data", {})
         keys = {name: sections.get(name, {}) | more.get(name, {}) for name in sections | more}
         config = msgspec.convert(keys, Config)
-        with vocabulary_of(config).in_errors():
+        with wording_of(config).in_errors():
             sample = read_sample(config, tmp_path)
             read_predictions(sample.risks, sample.outcome, event=sample.event)
         return sample
@@ -49,7 +50,7 @@ def lines_offered(sample_of, *arguments, **more):
 
 def table_of(**columns):
     cells = pd.DataFrame(dict(enumerate(columns.values())), dtype="string[pyarrow]")
-    return Table(Path("a.csv"), tuple(columns), cells)
+    return FileTable(Path("a.csv"), tuple(columns), cells)
 
 
 @pytest.mark.parametrize("mark", [".a", ".B", "#VALUE!", "#NUM!", "#NULL!", "<NA>", "na"])

@@ -17,7 +17,7 @@ import pytest
 import recalibrax as rx
 from recalibrax.app.cli import main
 from recalibrax.app.commands import demo
-from recalibrax.app.config import load_config
+from recalibrax.app.config_file import load_config
 from recalibrax.app.datasets import FOLDER
 from recalibrax.app.sample import read_sample
 

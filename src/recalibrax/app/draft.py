@@ -1,14 +1,14 @@
 """What `init` can tell of a file: each setting is either sure, or a question with candidate answers."""
 
-import json
 import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from recalibrax.app.files.table import Table
-from recalibrax.app.roles import Roles
+from recalibrax.app.files.table import FileTable
+from recalibrax.app.roles import ColumnRoles
+from recalibrax.app.wording import toml
 from recalibrax.host.base.doubts import looks_event_free, names_censoring, words
 from recalibrax.host.base.labels import Label, meaning
 from recalibrax.host.base.limits import MAX_CATEGORIES
@@ -34,99 +34,100 @@ _DAYS_IN = {"y": 365.25, "m": 365.25 / 12, "d": 1.0}
 _MOST_CANDIDATES = 8
 
 
-class Setting(NamedTuple):
+class DraftEntry(NamedTuple):
     """Lines of TOML. With a `question`, they are candidates among which the user must choose."""
 
     lines: Sequence[str] = ()
     question: str = ""
 
 
-def toml(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False)
+class ConfigDraft:
+    """The entries for a `table`, and a `horizon` if the user gave one."""
 
-
-class Draft:
-    """The settings for a `table`, and a `horizon` if the user gave one."""
-
-    def __init__(self, table: Table, horizon: float | None) -> None:
-        self.table, self.horizon, self.roles = table, horizon, Roles.of(table)
+    def __init__(self, table: FileTable, horizon: float | None) -> None:
+        self.table = table
+        self.horizon = horizon
+        self.roles = ColumnRoles.of(table)
         self.risks = [name for name in self.roles.names if self._holds_risks(name)]
-        others = Roles.of(table, self.risks)
-        self.named_times, self.times, self.dates = others.named_times(), others.possible_times(horizon), others.dates()
+        others = ColumnRoles.of(table, self.risks)
+        self.named_times = others.named_times()
+        self.times = others.possible_times(horizon)
+        self.dates = others.dates()
         found = {name: self._levels(name) for name in others.names if name not in self.named_times + self.dates}
         self.levels = {name: levels for name, levels in found.items() if 2 <= len(levels) <= MAX_CATEGORIES}
         self.outcome = self._sure_outcome()
         self.time = self._sure_time()
 
-    def design(self) -> list[Setting]:
+    def design(self) -> list[DraftEntry]:
         """What in the file would make `run` stop."""
         imputations = self.roles.imputations()
-        entries = self.roles.entries(self.time or self.times[0]) if self.times else []
+        entry_times = self.roles.entries(self.time or self.times[0]) if self.times else []
         problems = dict.fromkeys(imputations, "seems to number stacked imputations: keep one at a time")
-        problems |= dict.fromkeys(entries, "seems to hold delayed entry, which is not supported")
-        settings = [
-            Setting([], f"{toml(name)} {problem}. If it means something else, list it in `ignore`.")
+        problems |= dict.fromkeys(entry_times, "seems to hold delayed entry, which is not supported")
+        entries = [
+            DraftEntry([], f"{toml(name)} {problem}. If it means something else, list it in `ignore`.")
             for name, problem in problems.items()
         ]
         if not imputations and (ids := self.roles.repeated_ids()):
             question = f"{toml(ids[0])} repeats. Give each subject one row, or name it as the cluster."
-            settings.append(Setting([f"cluster = {toml(ids[0])}"], question))
-        return settings
+            entries.append(DraftEntry([f"cluster = {toml(ids[0])}"], question))
+        return entries
 
-    def column(self) -> Setting:
+    def column(self) -> DraftEntry:
         if self.outcome:
-            return Setting([self._column_line(self.outcome)])
+            return DraftEntry([self._column_line(self.outcome)])
         likeliest = sorted(self.levels, key=lambda name: not _may_be_outcome(name))
         lines = [self._column_line(name) for name in likeliest[:_MOST_CANDIDATES]] or ['column = "COLUMN"']
-        return Setting(lines, "which column says what happened to each subject?")
+        return DraftEntry(lines, "which column says what happened to each subject?")
 
-    def follow_up(self) -> Setting:
+    def follow_up(self) -> DraftEntry:
         if self.time:
-            return Setting([f"time = {toml(self.time)}  # to the event or the censoring"])
+            return DraftEntry([f"time = {toml(self.time)}  # to the event or the censoring"])
         if not self._may_be_timed:
-            return Setting()
+            return DraftEntry()
         question = "which column is the time to the event or the censoring? Or is every outcome known?"
         if self.dates:
             question += f" From dates ({', '.join(map(toml, self.dates[:4]))}), add a column of the time elapsed."
         times = [f"time = {toml(name)}" for name in self.times[:_MOST_CANDIDATES] or ["COLUMN"]]
-        return Setting([*times, "complete = true"], question)
+        return DraftEntry([*times, "complete = true"], question)
 
-    def coding(self) -> list[Setting]:
+    def coding(self) -> list[DraftEntry]:
         """What the outcome's labels stand for, where the defaults cannot be trusted."""
         if not self.outcome:
             question = "with a time, which labels of the outcome mean a censoring?"
-            return [Setting(["censored = 0", "censored = 1"], question)] if self._may_be_timed else []
-        levels, settings = self.levels[self.outcome], []
+            return [DraftEntry(["censored = 0", "censored = 1"], question)] if self._may_be_timed else []
+        levels = self.levels[self.outcome]
+        entries = []
         censored = [level for level in levels if meaning(level) in (0, "censored")]
         if self._may_be_timed and (not censored or is_censoring_indicator(self.outcome, levels)):
             likeliest = sorted(levels, key=lambda level: not looks_event_free(level))[:3]
             lines = [*(f"censored = {toml(level)}" for level in likeliest), "censored = []  # nobody is"]
-            settings.append(Setting(lines, "with a time, which labels mean a censoring?"))
+            entries.append(DraftEntry(lines, "with a time, which labels mean a censoring?"))
         timed = self._may_be_timed and bool(censored)
         if doubtful := list(read_statuses(levels, censored, ends_follow_up=timed).doubtful):
-            lines = [f"censored = {toml(censored + doubtful)}"] * self._may_be_timed
+            lines = [f"censored = {toml(censored + doubtful)}"] if self._may_be_timed else []
             lines += [f'missing = {toml(doubtful)}  # with missing = "drop" in [data]', f"competing = {toml(doubtful)}"]
-            settings.append(Setting(lines, f"what is meant by {', '.join(map(toml, doubtful))}?"))
-        return settings
+            entries.append(DraftEntry(lines, f"what is meant by {', '.join(map(toml, doubtful))}?"))
+        return entries
 
-    def target(self) -> Setting:
+    def target(self) -> DraftEntry:
         if self.horizon is None:
             question = "with a time, by when are the risks predicted, in the unit of that time?"
-            return Setting(["horizon = 5"], question) if self._may_be_timed else Setting()
+            return DraftEntry(["horizon = 5"], question) if self._may_be_timed else DraftEntry()
         line = f"horizon = {self.horizon:.12g}"
         times = self.roles.numbers(self.time) if self.time else None
         if times is not None and not np.nanquantile(times, 0.05) <= self.horizon <= np.nanmax(times):
             spread = f"{toml(self.time)} runs from {np.nanmin(times):g} to {np.nanmax(times):g}"
-            return Setting([line], f"is the horizon in the unit of the times? {spread}.")
-        return Setting([f"{line}  # the time by which the risks are predicted"])
+            return DraftEntry([line], f"is the horizon in the unit of the times? {spread}.")
+        return DraftEntry([f"{line}  # the time by which the risks are predicted"])
 
-    def predictions(self) -> Setting:
+    def predictions(self) -> DraftEntry:
         pairs = self._paired()
         if pairs and len(pairs) == len(self.risks):
-            return Setting([f"{toml(str(label))} = {toml(name)}" for name, label in pairs.items()])
+            return DraftEntry([f"{toml(str(label))} = {toml(name)}" for name, label in pairs.items()])
         event = 1 if self._is_binary else "LABEL"
         lines = [f"{toml(str(pairs.get(name, event)))} = {toml(name)}" for name in self.risks or ["COLUMN"]]
-        return Setting(lines, "which column is the risk of which label of the outcome, by this horizon?")
+        return DraftEntry(lines, "which column is the risk of which label of the outcome, by this horizon?")
 
     @property
     def _may_be_timed(self) -> bool:
@@ -173,7 +174,9 @@ class Draft:
             name, subject = next(iter(subjects.items()))
             return {name: 1} if subject is not None and set(subject) <= generic else {}
         labels = [label for label in self.levels[self.outcome] if meaning(label) != "censored"]
-        by_words = {words(label): label for label in [*[NONE] * self._may_be_timed, *labels]}
+        if self._may_be_timed:
+            labels.insert(0, NONE)
+        by_words = {words(label): label for label in labels}
         pairs = {}
         for name, subject in subjects.items():
             label = by_words.get(" ".join(subject or ()))

@@ -6,13 +6,13 @@ import numpy as np
 
 from recalibrax.app.config import Config, as_list
 from recalibrax.app.files.read import read_table
-from recalibrax.app.files.table import Table
+from recalibrax.app.files.table import FileTable
 from recalibrax.host.data.history import History
 
 _MSTATE = ("from", "to", "Tstart", "Tstop", "status")
 
 
-def read_history(config: Config, path: Path) -> tuple[History, np.ndarray, Table]:
+def read_history(config: Config, path: Path) -> tuple[History, np.ndarray, FileTable]:
     """The history, the id in each of its rows, and the file's table."""
     section = config.history
     assert section is not None
@@ -23,7 +23,7 @@ def read_history(config: Config, path: Path) -> tuple[History, np.ndarray, Table
     }[section.layout]
     table = read_table(path, [section.id, *columns], section.sheet, config.data.na)
     table.require([section.id, *columns])
-    ids = table.labels(section.id, fold=False)
+    ids = table.ids(section.id)
     censored = [config.label(label) for label in as_list(section.censored)]
     absorbing = [config.label(state) for state in as_list(section.absorbing)]
     with table.naming_lines():

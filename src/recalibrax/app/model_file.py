@@ -9,7 +9,7 @@ from recalibrax.host.base import file_format
 from recalibrax.host.base.columns import Label
 
 
-class Columns(msgspec.Struct):
+class SavedColumns(msgspec.Struct):
     """A key beside the model's own, which `rx.load` passes over."""
 
     columns: list[tuple[Label, str]] = []
@@ -23,6 +23,6 @@ def encode_model(kind: str, record: object, columns: Mapping[Label, str]) -> byt
 
 def saved_columns(path: Path) -> dict[Label, str]:
     try:
-        return dict(msgspec.json.decode(path.read_text("utf-8-sig"), type=Columns).columns)
+        return dict(msgspec.json.decode(path.read_text("utf-8-sig"), type=SavedColumns).columns)
     except msgspec.DecodeError as error:
         raise file_format.damaged(path, error) from None

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from recalibrax.app.analysis import Analysis, Subgroups
+from recalibrax.app.analysis import Analysis, SubgroupComparisons
 from recalibrax.app.report.verdict import verdicts
 from recalibrax.app.sample import Sample
 from recalibrax.host.assessment.bootstrap import AssessmentBootstrap
@@ -26,17 +26,16 @@ from recalibrax.host.update.scoring import LOSSES
 from recalibrax.host.update.shrunk import Update
 from recalibrax.version import __version__
 
-FORMAT, FORMAT_VERSION = "recalibrax-results", 1
+FORMAT = "recalibrax-results"
+FORMAT_VERSION = 1
 Plain = dict[str, Any]
 
 
 def results(analysis: Analysis) -> Plain:
-    fit, drawn, validation, evaluation = (
-        analysis.fit,
-        analysis.posterior,
-        analysis.cross_validation,
-        analysis.evaluation,
-    )
+    fit = analysis.fit
+    drawn = analysis.posterior
+    validation = analysis.cross_validation
+    evaluation = analysis.evaluation
     return plain(
         {
             "format": FORMAT,
@@ -208,7 +207,7 @@ def _holdout(holdout: Sample, evaluation: Evaluation) -> Plain:
     return {"verdict": evaluation.verdict(), "cohort": _cohort(holdout, evaluation.outcome), **parts}
 
 
-def _subgroups(subgroups: Subgroups) -> dict[Label, Any]:
+def _subgroups(subgroups: SubgroupComparisons) -> dict[Label, Any]:
     found = _comparisons(subgroups.before)
     for label, by_level in found.items():
         for name, entry in by_level.items():
@@ -217,7 +216,7 @@ def _subgroups(subgroups: Subgroups) -> dict[Label, Any]:
     return found
 
 
-def _subgroup_tests(subgroups: Subgroups) -> dict[Label, Plain]:
+def _subgroup_tests(subgroups: SubgroupComparisons) -> dict[Label, Plain]:
     stages = {"before": subgroups.before, "after_update": subgroups.after}
     return {
         label: {

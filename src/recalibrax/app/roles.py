@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from recalibrax.app.files.table import Table
+from recalibrax.app.files.table import FileTable
 from recalibrax.host.base.doubts import words
 from recalibrax.host.base.errors import InputError
 from recalibrax.host.base.labels import clean
@@ -38,14 +38,14 @@ _FEWEST_TIMES = 10  # distinct values, for a column whose name says nothing
 
 
 @dataclass(frozen=True, eq=False)
-class Roles:
+class ColumnRoles:
     """Each answer is among `names`, the columns whose part is still open."""
 
-    table: Table
+    table: FileTable
     names: list[str]
 
     @classmethod
-    def of(cls, table: Table, settled: Iterable[str] = ()) -> "Roles":
+    def of(cls, table: FileTable, settled: Iterable[str] = ()) -> "ColumnRoles":
         taken = {position for name in settled for position in table.matching(name)}
         names = [clean(name) for position, name in enumerate(table.names) if position not in taken]
         return cls(table, [name for name in names if name and len(table.matching(name)) == 1])
@@ -87,7 +87,7 @@ class Roles:
         return [name for name in self.names if _SUBJECT.fullmatch(words(name)) and self._repeats_an_id(name)]
 
     @cached_property
-    def _head(self) -> Table:
+    def _head(self) -> FileTable:
         """Rows from all through the file, which are enough to tell the kind of a column."""
         return self.table.rows(np.arange(len(self.table)) % (len(self.table) // _SAMPLE + 1) == 0)
 
@@ -95,7 +95,7 @@ class Roles:
         """The sampled values, if they could be lengths of time. A few negative ones may be codes or slips."""
         if _BASELINE.search(words(name)) or _SUBJECT.fullmatch(words(name)):
             return None
-        values = Roles(self._head, []).numbers(name)
+        values = ColumnRoles(self._head, []).numbers(name)
         if values is None:
             return None
         values = values[~np.isnan(values)]

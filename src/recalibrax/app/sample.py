@@ -9,18 +9,21 @@ import numpy as np
 import pandas as pd
 from msgspec import structs
 
-from recalibrax.app.config import Bootstrap, Config, Subgroups, as_list, labelled
+from recalibrax.app.config import BootstrapSection, Config, SubgroupsSection, as_list, labelled
 from recalibrax.app.files.read import read_table
-from recalibrax.app.files.table import Table
+from recalibrax.app.files.table import FileTable
 from recalibrax.app.histories import read_history
 from recalibrax.app.outcome_column import checked_labels, declared, declared_missing
 from recalibrax.app.undeclared import check_undeclared
 from recalibrax.host.base.errors import InputError, Note, plural, refuse_rows
 from recalibrax.host.base.labels import Label
+from recalibrax.host.base.terms import feature
 from recalibrax.host.data.censoring import ByRisk, Censoring, Cox, KaplanMeier, KnownWeights
 from recalibrax.host.data.from_columns import first_transition, observed
 from recalibrax.host.data.history import History
 from recalibrax.host.data.outcome import Outcome
+
+_DROP_MISSING = feature("drop_missing", "`data.missing = 'drop'`")
 
 
 class Exclusion(NamedTuple):
@@ -33,11 +36,11 @@ class Sample:
     """The subjects of one file. `table` holds only the rows that are analysed."""
 
     config: Config
-    table: Table
+    table: FileTable
     rows_read: int
     exclusions: tuple[Exclusion, ...] = ()
     history: History | None = None
-    history_table: Table | None = None
+    history_table: FileTable | None = None
 
     @cached_property
     def outcome(self) -> Outcome:
@@ -58,7 +61,7 @@ class Sample:
         return [*self.exclusions, *([Exclusion("the sampling weight is 0", weightless)] if weightless else [])]
 
     @property
-    def tables(self) -> list[Table]:
+    def tables(self) -> list[FileTable]:
         return [table for table in (self.table, self.history_table) if table is not None]
 
     @property
@@ -79,32 +82,47 @@ class Sample:
         return found
 
     def outcome_at(self, horizon: float | None) -> Outcome:
-        data, target, section, table = self.config.data, self.config.target, self.config.outcome, self.table
+        data = self.config.data
+        target = self.config.target
         options: dict[str, Any] = {
             "horizon": horizon,
             "origin": None if target.origin is None else self.config.label(target.origin),
             "time_unit": target.time_unit,
-            "cluster": table.labels(data.cluster) if data.cluster else None,
-            "sampling_weights": table.numbers(data.sampling_weights) if data.sampling_weights else None,
+            "cluster": self.table.ids(data.cluster, fold=True) if data.cluster else None,
+            "sampling_weights": self.table.numbers(data.sampling_weights) if data.sampling_weights else None,
         }
-        with table.naming_lines():
-            if section is None:
-                assert self.config.history is not None
-                build = getattr(self.history, str(target.kind))
-                ids, competing = table.labels(str(data.id), fold=False), self.config.history.competing
-                return build(ids, landmark=target.landmark, competing=competing, censoring=self._censoring(), **options)
-            labels, options["competing"] = checked_labels(self.config, table), declared(self.config, "competing")
-            if section.time is None:
-                return observed(labels, **options)
-            stated = ... if section.censored is None else declared(self.config, "censored") or None
-            return first_transition(
-                table.numbers(section.time), labels, censored=stated, censoring=self._censoring(), **options
-            )
+        with self.table.naming_lines():
+            return self._from_history(options) if self.config.outcome is None else self._from_column(options)
+
+    def _from_history(self, options: dict[str, Any]) -> Outcome:
+        config = self.config
+        assert config.history is not None
+        assert self.history is not None
+        build = self.history.state_occupied if config.kind == "state_occupied" else self.history.first_transition
+        return build(
+            self.table.ids(str(config.data.id)),
+            landmark=config.target.landmark,
+            competing=config.history.competing,
+            censoring=self._censoring(),
+            **options,
+        )
+
+    def _from_column(self, options: dict[str, Any]) -> Outcome:
+        section = self.config.outcome
+        assert section is not None
+        labels = checked_labels(self.config, self.table)
+        competing = declared(self.config, "competing")
+        if section.time is None:
+            return observed(labels, competing=competing, **options)
+        if section.censored is not None:  # an empty list states that nobody is
+            options = options | {"censored": declared(self.config, "censored") or None}
+        times = self.table.numbers(section.time)
+        return first_transition(times, labels, competing=competing, censoring=self._censoring(), **options)
 
     def _censoring(self) -> Censoring:
-        section, table = self.config.censoring, self.table
+        section = self.config.censoring
         if section.weights:
-            return KnownWeights(table.numbers(section.weights))
+            return KnownWeights(self.table.numbers(section.weights))
         if section.model == "by_risk":
             return ByRisk(self.factors(section.strata), section.by_state)
         if section.model == "kaplan_meier":
@@ -123,7 +141,8 @@ class Sample:
 
 def read_sample(config: Config, folder: Path) -> Sample:
     """Paths are relative to `folder`."""
-    data, needed = config.data, _columns_used(config)
+    data = config.data
+    needed = _columns_used(config)
     used = [*needed, *as_list(config.subgroups.columns), *as_list(config.censoring.weights)]
     table = read_table(folder / Path(data.file).expanduser(), used, data.sheet, data.na)
     for name in used:
@@ -137,12 +156,12 @@ def read_sample(config: Config, folder: Path) -> Sample:
             sample = _without(sample, sample.table.missing(name), f"{name} is missing")
     sample.table.require(
         needed,
-        "Fill in the values, remove a row that is not a subject, or leave such rows out with `data.missing = 'drop'`.",
+        f"Fill in the values, remove a row that is not a subject, or leave such rows out with {_DROP_MISSING}.",
     )
     if config.outcome is not None:
         sample = _without_unknown_outcomes(sample, config.outcome.column)
     if data.id:
-        repeated = pd.Series(sample.table.labels(data.id, fold=False)).duplicated().to_numpy()
+        repeated = pd.Series(sample.table.ids(data.id)).duplicated().to_numpy()
         with sample.table.naming_lines():
             remedy = (
                 "Give each subject one row; for several episodes a subject, name the column as `data.cluster` instead."
@@ -153,23 +172,24 @@ def read_sample(config: Config, folder: Path) -> Sample:
 
 def read_holdout(fitted: Sample, folder: Path) -> Sample | None:
     """The same target and columns in another file, less the columns that only the fitting data need."""
-    config, section = fitted.config, fitted.config.holdout
+    config = fitted.config
+    section = config.holdout
     if section is None:
         return None
     history = config.history
     if history and section.history:
         history = structs.replace(history, file=section.history, sheet=None)
     data = structs.replace(config.data, file=section.file, sheet=section.sheet)
-    own = structs.replace(config, data=data, history=history, subgroups=Subgroups(), horizons=[], bootstrap=Bootstrap())
+    own = structs.replace(
+        config, data=data, history=history, subgroups=SubgroupsSection(), horizons=[], bootstrap=BootstrapSection()
+    )
     holdout = read_sample(own, folder)
     if (holdout.table.sha256, holdout.table.sheet) == (fitted.table.sha256, fitted.table.sheet):
         raise InputError(
             "The holdout is the fitting data, on which any update looks good. Give independent subjects, or remove "
             "[holdout] and rely on the cross-validation."
         )
-    if data.id and (
-        both := set.intersection(*(set(each.table.labels(data.id, fold=False)) for each in (fitted, holdout)))
-    ):
+    if data.id and (both := set(fitted.table.ids(data.id)) & set(holdout.table.ids(data.id))):
         message = f"The holdout shares {plural(len(both), 'id')} with the fitting data."
         holdout.table.note(
             "shared_ids", f"{message} If they are the same subjects, its scores are too good: remove them."
@@ -179,7 +199,9 @@ def read_holdout(fitted: Sample, folder: Path) -> Sample | None:
 
 def _columns_used(config: Config) -> list[str]:
     """Those that need a value in every row, as subgroups and known censoring weights do not."""
-    data, outcome, censoring = config.data, config.outcome, config.censoring
+    data = config.data
+    outcome = config.outcome
+    censoring = config.censoring
     columns = [
         data.id,
         *([outcome.time, outcome.column] if outcome else []),
@@ -195,14 +217,17 @@ def _columns_used(config: Config) -> list[str]:
 
 
 def _at_landmark(sample: Sample, path: Path) -> Sample:
-    config, table, column = sample.config, sample.table, str(sample.config.data.id)
+    config = sample.config
+    table = sample.table
+    column = str(config.data.id)
     history, everyone, history_table = read_history(config, path)
-    ids, unnamed = pd.Series(table.labels(column, fold=False)), table.missing(column)
+    ids = pd.Series(table.ids(column))
+    unnamed = table.missing(column)
     with table.naming_lines():
         absent = ~ids.isin(everyone).to_numpy() & ~unnamed
         refuse_rows(absent, f"The id {ids[absent.argmax()]!r} and the like, in <rows>, are not in the history {path}.")
-    origin, landmark = config.label(config.target.origin), config.target.landmark
-    cohort = pd.Series(history.at_risk(origin, landmark))
+    origin = config.label(config.target.origin)
+    cohort = pd.Series(history.at_risk(origin, config.target.landmark))
     if unpredicted := int((~cohort.isin(ids)).sum()):
         message = f"{history_table.path.name} has {plural(unpredicted, 'more subject')} at risk at the landmark"
         table.note("no_prediction", f"{message}, with no row in {table.path.name}. They are not analysed.")
@@ -215,7 +240,7 @@ def _without_unknown_outcomes(sample: Sample, column: str) -> Sample:
     unknown = declared_missing(sample.config, sample.table)
     if sample.config.data.missing != "drop":
         with sample.table.naming_lines():
-            remedy = "Fill in the values, or leave such rows out with `data.missing = 'drop'`."
+            remedy = f"Fill in the values, or leave such rows out with {_DROP_MISSING}."
             refuse_rows(unknown, f"Column {column!r} has a code for a missing value in <rows>. {remedy}")
     return _without(sample, unknown, f"{column} is coded as missing")
 

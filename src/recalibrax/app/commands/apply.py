@@ -1,19 +1,20 @@
 """recalibrax apply: a saved update, on the predictions in a file."""
 
-import re
 import sys
 import warnings
 from argparse import Namespace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from recalibrax.app.config import as_list
 from recalibrax.app.files.cells import folded, to_label
 from recalibrax.app.files.read import read_table
-from recalibrax.app.files.table import Table
+from recalibrax.app.files.table import FileTable
 from recalibrax.app.files.write import check_output, extended, new_column_name, protect_inputs
 from recalibrax.app.model_file import saved_columns
-from recalibrax.app.vocabulary import IN_A_CONFIGURATION, Vocabulary, risk_arguments
+from recalibrax.app.wording import ApplyWording
 from recalibrax.host.base.checks import check_choice
 from recalibrax.host.base.columns import Label
 from recalibrax.host.base.errors import ExtrapolationWarning, InputError, listing, plural, suggestion
@@ -22,67 +23,81 @@ from recalibrax.host.base.target import NONE
 from recalibrax.host.data.predictions import Coding
 from recalibrax.host.tools.load import load
 
-_PHRASES = IN_A_CONFIGURATION | {"`new_group=True`": "--new-group", "pass `floor=`": "fit again with `update.floor`"}
-
 
 def execute(arguments: Namespace) -> None:
     protect_inputs([arguments.out], [arguments.file, arguments.model])
     check_output(arguments.out)
     model: Any = load(arguments.model)
-    coding, sites = model.record.coding, getattr(model, "groups", None)
-    if bool(sites) != bool(arguments.group):
-        raise InputError(
-            f"{arguments.model} is an update with sites. Name the column of sites with --group."
-            if sites
-            else f"{arguments.model} has one update for everyone, so --group does not apply."
-        )
-    stated = _stated(arguments.risk, coding)
-    candidates = {
-        label: [stated[label]] if label in stated else names
-        for label, names in _usual(coding, saved_columns(arguments.model)).items()
-    }
-    table = read_table(arguments.file, [name for names in candidates.values() for name in names], arguments.sheet)
-    columns = _find(table, candidates, optional={*coding.dropped, *[NONE] * coding.implied_none} - set(stated))
-    needed = [*columns.values(), *([arguments.group] if sites else [])]
-    if not arguments.keep_missing:
-        table.require(needed, "Fill in the values, or pass --keep-missing to leave the updated risks blank there.")
-    complete = ~np.any([table.missing(name) for name in needed], axis=0)
-    if not complete.any():
-        raise InputError(f"Every row of {table.path} misses a value in {listing(needed)}.")
+    sites = getattr(model, "groups", None)
+    if sites and not arguments.group:
+        raise InputError(f"{arguments.model} is an update with sites. Name the column of sites with --group.")
+    if arguments.group and not sites:
+        raise InputError(f"{arguments.model} has one update for everyone, so --group does not apply.")
+
+    with ApplyWording().in_errors():
+        table, columns = _read(arguments, model.record.coding)
+    complete = _complete_rows(table, [*columns.values(), *as_list(arguments.group or None)], arguments.keep_missing)
     used = table.rows(complete)
     options = {"groups": used.labels(arguments.group, sites), "new_group": arguments.new_group} if sites else {}
-    with Vocabulary(_PHRASES, risk_arguments(columns) | {"groups": arguments.group}).in_errors():
+    with ApplyWording({"groups": arguments.group}).with_risks(columns).in_errors():
         updated = _predict(model, used, columns, options)
-    added = {}
-    for label, values in updated.items():
-        name = new_column_name(f"{arguments.prefix}{label}", arguments.out)
-        if name in added:
-            raise InputError(f"Two new columns would be named {name!r} in {arguments.out}. Choose another format.")
-        added[name] = np.full(len(table), np.nan)
-        added[name][complete] = values
+    added = _new_columns(updated, complete, arguments.prefix, arguments.out)
     write_atomically({arguments.out: extended(table, added, arguments.out)})
-    blank = f", blank in {plural(int((~complete).sum()), 'row')}" * (not complete.all())
+
+    blank = "" if complete.all() else f", blank in {plural(int((~complete).sum()), 'row')}"
     print(f"Wrote {plural(len(table), 'row')} to {arguments.out}, with the new columns {listing(added, 40)}{blank}.")
     print(f"The risks were read from {listing(columns.values(), 40)}. Their target is the {model.target}.")
     for note in table.notes:
         print(f"Note: {note}")
 
 
-def _predict(model: Any, table: Table, columns: dict[Label, str], options: dict[str, Any]) -> dict[Label, np.ndarray]:
+def _read(arguments: Namespace, coding: Coding) -> tuple[FileTable, dict[Label, str]]:
+    """The file, and the column of each category's risks."""
+    stated = _stated(arguments.risk, coding)
+    candidates = _usual(coding, saved_columns(arguments.model)) | {label: [name] for label, name in stated.items()}
+    table = read_table(arguments.file, [name for names in candidates.values() for name in names], arguments.sheet)
+    optional = set(coding.dropped)
+    if coding.implied_none:
+        optional.add(NONE)
+    return table, _find(table, candidates, optional - set(stated))
+
+
+def _complete_rows(table: FileTable, needed: list[str], keep_missing: bool) -> np.ndarray:
+    if not keep_missing:
+        table.require(needed, "Fill in the values, or pass --keep-missing to leave the updated risks blank there.")
+    complete = ~np.any([table.missing(name) for name in needed], axis=0)
+    if not complete.any():
+        raise InputError(f"Every row of {table.path} misses a value in {listing(needed)}.")
+    return complete
+
+
+def _new_columns(
+    updated: dict[Label, np.ndarray], complete: np.ndarray, prefix: str, out: Path
+) -> dict[str, np.ndarray]:
+    added = {}
+    for label, values in updated.items():
+        name = new_column_name(f"{prefix}{label}", out)
+        if name in added:
+            raise InputError(f"Two new columns would be named {name!r} in {out}. Choose another format.")
+        added[name] = np.full(len(complete), np.nan)
+        added[name][complete] = values
+    return added
+
+
+def _predict(
+    model: Any, table: FileTable, columns: dict[Label, str], options: dict[str, Any]
+) -> dict[Label, np.ndarray]:
     risks = {label: table.numbers(name) for label, name in columns.items()}
     with table.naming_lines(), warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", ExtrapolationWarning)
         updated = model.predict(risks, **options)
     for warning in caught:
-        if not issubclass(warning.category, ExtrapolationWarning):
+        if isinstance(warning.message, ExtrapolationWarning):
+            rows = warning.message.rows
+            first = f"{table.noun} {table.cells.index[rows[0]]}"
+            print(f"recalibrax: warning: {ExtrapolationWarning.about(rows, first)}", file=sys.stderr)
+        else:
             warnings.showwarning(warning.message, warning.category, warning.filename, warning.lineno)
-            continue
-        message = re.sub(
-            r"row (\d+), counting from 0",
-            lambda row: f"{table.noun} {table.cells.index[int(row[1])]}",
-            str(warning.message),
-        )
-        print(f"recalibrax: warning: {message}", file=sys.stderr)
     return {next(iter(risks)): updated} if model.record.coding.single else updated
 
 
@@ -95,7 +110,8 @@ def _usual(coding: Coding, saved: dict[Label, str]) -> dict[Label, list[str]]:
 
 
 def _stated(pairs: list[str], coding: Coding) -> dict[Label, str]:
-    labels, stated = {folded(label): label for label in _usual(coding, {})}, {}
+    labels = {folded(label): label for label in _usual(coding, {})}
+    stated = {}
     for pair in pairs:
         text, equals, column = pair.partition("=")
         if not equals and not coding.single:
@@ -106,7 +122,7 @@ def _stated(pairs: list[str], coding: Coding) -> dict[Label, str]:
     return stated
 
 
-def _find(table: Table, candidates: dict[Label, list[str]], optional: set[Label]) -> dict[Label, str]:
+def _find(table: FileTable, candidates: dict[Label, list[str]], optional: set[Label]) -> dict[Label, str]:
     columns = {}
     for label, names in candidates.items():
         if present := [name for name in names if table.matching(name)]:

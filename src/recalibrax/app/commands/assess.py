@@ -4,50 +4,52 @@ import sys
 from argparse import Namespace
 from pathlib import Path
 
-from recalibrax.app.config import Config, Data, Outcome, Target
+from recalibrax.app.config import Config, DataSection, OutcomeSection, TargetSection
 from recalibrax.app.sample import read_sample
-from recalibrax.app.vocabulary import vocabulary_of
+from recalibrax.app.wording import AssessWording, wording_of
 from recalibrax.host.assessment.assess import assess
-from recalibrax.host.base.display import note_lines
+from recalibrax.host.base.display import note_lines, without_notes
 from recalibrax.host.base.errors import InputError
 from recalibrax.host.base.file_format import to_json
 
 
 def execute(arguments: Namespace) -> None:
     _check_together(arguments)
-    config = Config(
-        Data(
-            str(arguments.file),
-            arguments.sheet,
-            "drop" if arguments.drop_missing else "error",
-            cluster=arguments.cluster,
-            sampling_weights=arguments.sampling_weights,
-            ignore=arguments.ignore,
-        ),
-        predictions={arguments.event or "1": arguments.risk},
-        target=Target(horizon=arguments.horizon),
-        outcome=Outcome(
-            arguments.outcome,
-            arguments.time,
-            arguments.complete,
-            arguments.censored,
-            arguments.competing,
-            arguments.missing,
-        ),
-    )
-    words = vocabulary_of(config, command_line=True)
-    with words.in_errors():
+    config = _config_of(arguments)
+    wording = wording_of(config, AssessWording)
+    with wording.in_errors():
         sample = read_sample(config, Path())
+        event = None if arguments.event is None else sample.event
         with sample.table.naming_lines():
-            risks, event = next(iter(sample.risks.values())), None if arguments.event is None else sample.event
+            (risks,) = sample.risks.values()
             assessment = assess(risks, sample.outcome, event=event, level=arguments.level, floor=arguments.floor)
-    notes = note_lines(map(words.note, [*sample.notes, *assessment.notes]))
     if arguments.json:
         print(to_json({name: estimate._asdict() for name, estimate in assessment.items()}).decode(), end="")
     else:
-        print(assessment.summary().partition("\nNote (")[0])  # its notes follow, in the command line's words
-    for line in notes:
+        print(without_notes(assessment.summary(), assessment.notes))
+    for line in note_lines(map(wording.note, [*sample.notes, *assessment.notes])):
         print(line, file=sys.stderr if arguments.json else sys.stdout)
+
+
+def _config_of(arguments: Namespace) -> Config:
+    data = DataSection(
+        file=str(arguments.file),
+        sheet=arguments.sheet,
+        missing="drop" if arguments.drop_missing else "error",
+        cluster=arguments.cluster,
+        sampling_weights=arguments.sampling_weights,
+        ignore=arguments.ignore,
+    )
+    outcome = OutcomeSection(
+        column=arguments.outcome,
+        time=arguments.time,
+        complete=arguments.complete,
+        censored=arguments.censored,
+        competing=arguments.competing,
+        missing=arguments.missing,
+    )
+    predictions = {arguments.event or "1": arguments.risk}
+    return Config(data, predictions, target=TargetSection(horizon=arguments.horizon), outcome=outcome)
 
 
 def _check_together(arguments: Namespace) -> None:

@@ -5,14 +5,17 @@ from argparse import Namespace
 from itertools import count
 from pathlib import Path
 
-from recalibrax.app.config import Config, labelled, load_config
+from recalibrax.app.config import Config, labelled
+from recalibrax.app.config_file import load_config
 from recalibrax.app.files.write import protect_inputs
 from recalibrax.app.model_file import encode_model
 from recalibrax.host.base.errors import InputError
 from recalibrax.host.base.file_format import to_json
 from recalibrax.host.base.storage import write_atomically
 
-REPORT, RESULTS, MODEL = "report.html", "results.json", "recalibration.json"
+REPORT = "report.html"
+RESULTS = "results.json"
+MODEL = "recalibration.json"
 
 
 def execute(arguments: Namespace) -> None:
@@ -23,12 +26,13 @@ def run(path: Path, out: Path) -> None:
     config = load_config(path)
     _check_folder(out, config, path)
     # Imported only now, so that a mistake in the configuration is reported without waiting for JAX.
-    from recalibrax.app.analysis import analyse
+    from recalibrax.app.analyse import analyse
     from recalibrax.app.report.page import Report
     from recalibrax.app.results import results
 
     analysis = analyse(config, path.parent)
-    report, model = Report(analysis), analysis.model
+    report = Report(analysis)
+    model = analysis.model
     files = {out / REPORT: report.html().encode(), out / RESULTS: to_json(results(analysis))}
     if model is not None:
         files[out / MODEL] = encode_model(model.kind, model.record, labelled(config.predictions))

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from recalibrax.app.files.source import source_of
-from recalibrax.app.files.table import Table
+from recalibrax.app.files.table import FileTable
 from recalibrax.host.base.errors import refuse_rows
 
 EXACT_IN_A_DOUBLE = 2**53
@@ -24,20 +24,20 @@ _MOST_DIGITS = 17
 _NO_NUMBER = ("NA", "NaN", "nan", "NULL", ".")  # what programs print for a missing one
 
 
-class Column(NamedTuple):
+class TypedColumn(NamedTuple):
     name: str
     values: pa.Array
     position: int | None  # in the table, or None for a new column
 
 
-def columns_of(table: Table, added: dict[str, np.ndarray]) -> list[Column]:
+def columns_of(table: FileTable, added: dict[str, np.ndarray]) -> list[TypedColumn]:
     """Without columns that have neither a name nor a value, as a separator at the end of each line makes."""
-    own = [Column(name, _values(table, position), position) for position, name in enumerate(table.names)]
-    new = [Column(name, pa.array(values, from_pandas=True), None) for name, values in added.items()]
+    own = [TypedColumn(name, _values(table, position), position) for position, name in enumerate(table.names)]
+    new = [TypedColumn(name, pa.array(values, from_pandas=True), None) for name, values in added.items()]
     return [column for column in own if column.name or column.values.null_count < len(table)] + new
 
 
-def storable(table: Table, column: Column, holds: Callable[[pa.Array], bool]) -> pa.Array:
+def storable(table: FileTable, column: TypedColumn, holds: Callable[[pa.Array], bool]) -> pa.Array:
     """The column's values if the format `holds` them exactly, or else their text."""
     values = column.values
     if pa.types.is_dictionary(values.type):
@@ -92,7 +92,7 @@ def lie_between(values: pa.Array, low: object, high: object) -> bool:
     return low <= extremes["min"].as_py() and extremes["max"].as_py() <= high
 
 
-def refuse_cells(table: Table, name: str, bad: pa.Array, problem: str) -> None:
+def refuse_cells(table: FileTable, name: str, bad: pa.Array, problem: str) -> None:
     with table.naming_lines():
         refuse_rows(bad.fill_null(False).to_numpy(zero_copy_only=False), f"Column {name!r}, in <rows>, has {problem}")
 
@@ -106,7 +106,7 @@ def _narrowest(values: pa.Array, *types: pa.DataType) -> pa.Array:
     return values
 
 
-def _values(table: Table, position: int) -> pa.Array:
+def _values(table: FileTable, position: int) -> pa.Array:
     cells = source_of(table).marked.get(position, table.cells[position])
     if table.text_format:
         return _numbers_if_plain(_array(cells).cast(pa.large_string()), table.decimal or ".")

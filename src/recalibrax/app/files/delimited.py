@@ -14,9 +14,9 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from recalibrax.app.files.cells import TEXT, clean, folded, is_number
-from recalibrax.app.files.header import HEAD, Row, from_header_on
-from recalibrax.app.files.source import Source, extension
-from recalibrax.app.files.table import Table, TextFormat
+from recalibrax.app.files.header import HEAD, FileRow, from_header_on
+from recalibrax.app.files.source import SourceFile, extension
+from recalibrax.app.files.table import FileTable, TextFormat
 from recalibrax.host.base.columns import Label
 from recalibrax.host.base.errors import InputError, plural
 
@@ -25,7 +25,7 @@ _DELIMITERS = ",;\t| "
 _BATCH = 20_000
 
 
-def read(path: Path, data: bytes, wanted: set[Label]) -> Table:
+def read(path: Path, data: bytes, wanted: set[Label]) -> FileTable:
     encoding = _encoding(path, data)
     comments = _count_comments(lines_of(data, encoding))
     sample = list(islice(lines_of(data, encoding), comments, comments + 2 * HEAD))
@@ -33,7 +33,7 @@ def read(path: Path, data: bytes, wanted: set[Label]) -> Table:
         raise InputError(f"{path} is empty.")
     newline = sample[0][len(sample[0].rstrip("\r\n")) :] or "\n"
     form = TextFormat(encoding, _delimiter(path, sample), newline)
-    table = Table(path, (), pd.DataFrame(), text_format=form, stored=Source(data))
+    table = FileTable(path, (), pd.DataFrame(), text_format=form, stored=SourceFile(data))
 
     if comments and _last_comment_is_header(path, data, form, comments, wanted):
         comments -= 1
@@ -58,12 +58,12 @@ def lines_of(data: bytes, encoding: str) -> Iterator[str]:
     return io.TextIOWrapper(io.BytesIO(data), encoding, newline="")
 
 
-def records(path: Path, lines: Iterable[str], form: TextFormat, first_line: int) -> Iterator[Row]:
+def records(path: Path, lines: Iterable[str], form: TextFormat, first_line: int) -> Iterator[FileRow]:
     reader = csv.reader(lines, delimiter=form.delimiter, skipinitialspace=True, strict=True)
     start = first_line
     try:
         for record in reader:
-            yield Row(start, record)
+            yield FileRow(start, record)
             start = first_line + reader.line_num
     except csv.Error as error:
         raise InputError(
@@ -110,7 +110,7 @@ def _last_comment_is_header(path: Path, data: bytes, form: TextFormat, comments:
     return len(comment) == len(following) and any(map(is_number, texts)) and not wanted & set(map(folded, texts))
 
 
-def _has_row_names(path: Path, data: bytes, form: TextFormat, header: Row, below: list[Row]) -> bool:
+def _has_row_names(path: Path, data: bytes, form: TextFormat, header: FileRow, below: list[FileRow]) -> bool:
     """R begins each row with a name of its own, and gives that column no header."""
     if not below or any(len(row.cells) != len(header.cells) + 1 for row in below):
         return False
@@ -166,7 +166,7 @@ def _count_lines(body: bytes) -> int:
     return ends + (not body.endswith((b"\n", b"\r")))
 
 
-def _by_row(table: Table, rows: Iterator[Row]) -> pd.DataFrame:
+def _by_row(table: FileTable, rows: Iterator[FileRow]) -> pd.DataFrame:
     """For a file with ragged rows, line breaks within cells, or a fault whose line must be named."""
     width, parts = len(table.names), []
     while batch := list(islice(rows, _BATCH)):
@@ -175,7 +175,7 @@ def _by_row(table: Table, rows: Iterator[Row]) -> pd.DataFrame:
     return pd.concat(parts)
 
 
-def _fitted(table: Table, row: Row) -> list[str]:
+def _fitted(table: FileTable, row: FileRow) -> list[str]:
     """A row of another length than the header's is accepted only if the difference is blank."""
     width = len(table.names)
     if any(map(clean, table.names[len(row.cells) :])) or any(map(clean, row.cells[width:])):

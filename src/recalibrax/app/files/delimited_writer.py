@@ -7,16 +7,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from recalibrax.app.files.conversion import Column, refuse_cells, spelled
+from recalibrax.app.files.conversion import TypedColumn, refuse_cells, spelled
 from recalibrax.app.files.delimited import lines_of, records
 from recalibrax.app.files.source import extension, source_of
-from recalibrax.app.files.table import Table, TextFormat
+from recalibrax.app.files.table import FileTable, TextFormat
 from recalibrax.host.base.errors import InputError
 
 _FORMULA = r"(?s)^\s*([=@]|[+-].*[(|!])"
 
 
-def format_for(table: Table, path: Path) -> TextFormat:
+def format_for(table: FileTable, path: Path) -> TextFormat:
     """The table's own, unless a change of extension asks for another separator."""
     form = table.text_format or TextFormat()
     if extension(path) == extension(table.path):
@@ -28,7 +28,7 @@ def format_for(table: Table, path: Path) -> TextFormat:
     return form
 
 
-def append(table: Table, added: dict[str, np.ndarray]) -> bytes:
+def append(table: FileTable, added: dict[str, np.ndarray]) -> bytes:
     """Each row's text stays as it is, with the new fields at its end."""
     form, header_line = table.text_format, table.header_line
     assert form
@@ -49,7 +49,7 @@ def append(table: Table, added: dict[str, np.ndarray]) -> bytes:
     return "".join(lines).encode(form.encoding)
 
 
-def create(table: Table, columns: list[Column], path: Path) -> bytes:
+def create(table: FileTable, columns: list[TypedColumn], path: Path) -> bytes:
     form = format_for(table, path)
     texts = []
     for column in columns:
@@ -73,7 +73,7 @@ def _lengthened(line: str, fields: str, surplus: int, delimiter: str) -> str:
     return f"{text}{delimiter * max(1, 1 - surplus)}{fields}{line_end}"
 
 
-def _spelled_numbers(table: Table, numbers: pa.Array) -> pa.Array:
+def _spelled_numbers(table: FileTable, numbers: pa.Array) -> pa.Array:
     mark = (table.text_format and table.decimal) or "."
     return pc.replace_substring(numbers.cast(pa.large_string()), ".", mark)
 
@@ -97,7 +97,7 @@ def _joined(columns: list[pa.Array], form: TextFormat) -> list[str]:
     return pc.binary_join_element_wise(*fields, pa.scalar(form.delimiter, pa.large_string())).to_pylist()
 
 
-def _refuse_formulas(table: Table, name: str, text: pa.Array) -> None:
+def _refuse_formulas(table: FileTable, name: str, text: pa.Array) -> None:
     """CSV cannot mark a cell as text, so text that was safe in its own format could run in a spreadsheet."""
     problem = "text that a spreadsheet would take for a formula in a CSV file. Write .xlsx, .parquet or .dta instead."
     if pc.match_substring_regex(name, _FORMULA).as_py():

@@ -5,14 +5,14 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from recalibrax.app.files.cells import clean, folded, is_number
-from recalibrax.app.files.table import Table
+from recalibrax.app.files.table import FileTable
 from recalibrax.host.base.columns import Label
 from recalibrax.host.base.errors import InputError, plural
 
 HEAD = 50  # the header is among this many rows
 
 
-class Row(NamedTuple):
+class FileRow(NamedTuple):
     number: int  # of its first line in a text file, or in its sheet
     cells: Sequence[Any]
 
@@ -21,7 +21,7 @@ class Row(NamedTuple):
         return not any(cell is not None and str(cell).strip() for cell in self.cells)
 
 
-def from_header_on(table: Table, rows: Iterator[Row], wanted: set[Label]) -> list[Row]:
+def from_header_on(table: FileTable, rows: Iterator[FileRow], wanted: set[Label]) -> list[FileRow]:
     """The header and the first few rows below it. The rest stay in `rows`, which has no blank ones."""
     head = list(islice(rows, HEAD))
     if not head:
@@ -32,7 +32,7 @@ def from_header_on(table: Table, rows: Iterator[Row], wanted: set[Label]) -> lis
     return head[at:]
 
 
-def _header_among(table: Table, head: list[Row], wanted: set[Label]) -> int:
+def _header_among(table: FileTable, head: list[FileRow], wanted: set[Label]) -> int:
     """The first row with the most wanted names, and then the most words."""
     filled = [[text for text in map(clean, row.cells) if text] for row in head]
     words = [{folded(text) for text in row if not is_number(text)} for row in filled]

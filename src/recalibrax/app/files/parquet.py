@@ -8,19 +8,19 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from recalibrax.app.files.conversion import Column
-from recalibrax.app.files.source import Source, source_of, table_of
-from recalibrax.app.files.table import Table
+from recalibrax.app.files.conversion import TypedColumn
+from recalibrax.app.files.source import SourceFile, source_of, table_of
+from recalibrax.app.files.table import FileTable
 from recalibrax.host.base.errors import InputError, listing
 
 
-def read(path: Path, data: bytes) -> Table:
+def read(path: Path, data: bytes) -> FileTable:
     stored = _with_range_index(_load(data))
     columns = [(name, _readable(values)) for name, values in zip(stored.column_names, stored.columns, strict=True)]
     readable = [(name, values) for name, values in columns if values is not None]
     unread = tuple(name for name, values in columns if values is None)
     kept = pa.table([values for _, values in readable], [name for name, _ in readable])
-    table = table_of(path, kept.to_pandas(types_mapper=pd.ArrowDtype), Source(data, unread=unread))
+    table = table_of(path, kept.to_pandas(types_mapper=pd.ArrowDtype), SourceFile(data, unread=unread))
     if unread:
         table.note(
             "unread_columns", f"The columns {listing(unread)} of {path.name} hold lists or bytes, and go unused."
@@ -28,7 +28,7 @@ def read(path: Path, data: bytes) -> Table:
     return table
 
 
-def append(table: Table, added: dict[str, np.ndarray]) -> bytes:
+def append(table: FileTable, added: dict[str, np.ndarray]) -> bytes:
     """The columns keep their types, and the file its metadata, from which pandas restores an index."""
     stored = _load(source_of(table).data)
     for name, values in added.items():
@@ -36,7 +36,7 @@ def append(table: Table, added: dict[str, np.ndarray]) -> bytes:
     return _saved(_with_text_names(stored))
 
 
-def create(table: Table, columns: list[Column], path: Path) -> bytes:
+def create(table: FileTable, columns: list[TypedColumn], path: Path) -> bytes:
     names = [column.name for column in columns]
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise InputError(

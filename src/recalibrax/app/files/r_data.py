@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from recalibrax.app.files.source import Source, extension, table_of
-from recalibrax.app.files.table import Table
+from recalibrax.app.files.source import SourceFile, extension, table_of
+from recalibrax.app.files.table import FileTable
 from recalibrax.host.base.errors import InputError, plural
 from recalibrax.host.base.extras import import_extra
 
 
-def read(path: Path, data: bytes) -> Table:
+def read(path: Path, data: bytes) -> FileTable:
     rdata = import_extra("rdata", "formats", f"Reading the R file {path}")
     classes = {**rdata.conversion.DEFAULT_CLASS_MAP, "Date": _dates, "POSIXct": _times, "integer64": _long_integers}
     is_workspace = extension(path) != ".rds"
@@ -28,7 +28,7 @@ def read(path: Path, data: bytes) -> Table:
     frame = frames[0]
     if list(frame.index) != list(range(1, len(frame) + 1)):  # row names, which may be ids
         frame = frame.reset_index(names="")
-    return table_of(path, frame, Source(data))
+    return table_of(path, frame, SourceFile(data))
 
 
 def _floats(values: Any) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Reading a file into a `Table`."""
+"""Reading a file into a `FileTable`."""
 
 import gzip
 import hashlib
@@ -10,7 +10,7 @@ from pathlib import Path
 from recalibrax.app.files import delimited, parquet, r_data, sas_spss, stata, workbook
 from recalibrax.app.files.cells import MISSING, folded
 from recalibrax.app.files.source import format_of, is_gzipped, source_of
-from recalibrax.app.files.table import Table
+from recalibrax.app.files.table import FileTable
 from recalibrax.host.base.errors import InputError
 from recalibrax.host.base.limits import MAX_ROWS, require_memory
 
@@ -26,7 +26,9 @@ _TYPED_READERS = {
 }
 
 
-def read_table(path: Path, wanted: Iterable[str] = (), sheet: str | None = None, na: Sequence[str] = MISSING) -> Table:
+def read_table(
+    path: Path, wanted: Iterable[str] = (), sheet: str | None = None, na: Sequence[str] = MISSING
+) -> FileTable:
     """`wanted` are names that the caller will ask for, which help to tell the header from a title."""
     kind = format_of(path)
     names = {folded(name) for name in wanted}

@@ -7,30 +7,30 @@ from typing import Any
 
 import pandas as pd
 
-from recalibrax.app.files.source import Source, format_of, table_of
-from recalibrax.app.files.table import Table
+from recalibrax.app.files.source import SourceFile, format_of, table_of
+from recalibrax.app.files.table import FileTable
 from recalibrax.host.base.columns import as_label
 from recalibrax.host.base.extras import import_extra
 
 
-def read_sas(path: Path, data: bytes) -> Table:
+def read_sas(path: Path, data: bytes) -> FileTable:
     return _read_with_marks(path, data, _pyreadstat(path).read_sas7bdat)
 
 
-def read_spss(path: Path, data: bytes) -> Table:
+def read_spss(path: Path, data: bytes) -> FileTable:
     return _read_with_marks(path, data, _pyreadstat(path).read_sav)
 
 
-def read_sas_transport(path: Path, data: bytes) -> Table:
+def read_sas_transport(path: Path, data: bytes) -> FileTable:
     frame, about = _pyreadstat(path).read_xport(io.BytesIO(data))
-    return _labelled(table_of(path, frame, Source(data)), about)
+    return _labelled(table_of(path, frame, SourceFile(data)), about)
 
 
 def _pyreadstat(path: Path) -> Any:
     return import_extra("pyreadstat", "formats", f"Reading the {format_of(path)} file {path}")
 
 
-def _read_with_marks(path: Path, data: bytes, read: Any) -> Table:
+def _read_with_marks(path: Path, data: bytes, read: Any) -> FileTable:
     """SAS's .A to .Z, and the codes that an SPSS file declares missing, are missing."""
     frame, about = read(io.BytesIO(data))
     with_marks, _ = read(io.BytesIO(data), user_missing=True)
@@ -39,7 +39,7 @@ def _read_with_marks(path: Path, data: bytes, read: Any) -> Table:
         for position, name in enumerate(frame)
         if (frame[name].isna() & with_marks[name].notna()).any()
     }
-    return _labelled(table_of(path, frame, Source(data, marked)), about)
+    return _labelled(table_of(path, frame, SourceFile(data, marked)), about)
 
 
 def _as_written(with_marks: pd.Series, without: pd.Series) -> pd.Series:
@@ -49,7 +49,7 @@ def _as_written(with_marks: pd.Series, without: pd.Series) -> pd.Series:
     return with_marks
 
 
-def _labelled(table: Table, about: Any) -> Table:
+def _labelled(table: FileTable, about: Any) -> FileTable:
     value_labels = {
         table.names.index(name): {as_label(code): label for code, label in labels.items()}
         for name, labels in about.variable_value_labels.items()

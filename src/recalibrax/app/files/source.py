@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from recalibrax.app.files.table import Table
+from recalibrax.app.files.table import FileTable
 from recalibrax.host.base.errors import InputError
 
 FORMATS = {
@@ -27,8 +27,8 @@ _UNSUPPORTED = (".xls", ".xlsb", ".ods", ".numbers", ".json", ".feather", ".arro
 
 
 @dataclass(frozen=True)
-class Source:
-    """A `Table`'s `stored`."""
+class SourceFile:
+    """A `FileTable`'s `stored`."""
 
     data: bytes  # the file, without its gzip
     # By position, the columns in which a mark such as .a or #DIV/0! was read as missing, with their marks.
@@ -36,8 +36,8 @@ class Source:
     unread: tuple[str, ...] = ()  # columns of lists or bytes, which the table leaves out
 
 
-def source_of(table: Table) -> Source:
-    assert isinstance(table.stored, Source)
+def source_of(table: FileTable) -> SourceFile:
+    assert isinstance(table.stored, SourceFile)
     return table.stored
 
 
@@ -56,7 +56,7 @@ def format_of(path: Path) -> str:
     return FORMATS.get(extension(path), "text")
 
 
-def table_of(path: Path, frame: pd.DataFrame, source: Source) -> Table:
+def table_of(path: Path, frame: pd.DataFrame, source: SourceFile) -> FileTable:
     """For the formats that have no header line, whose rows count from 1."""
     cells = frame.set_axis(range(frame.shape[1]), axis=1).set_axis(pd.RangeIndex(1, len(frame) + 1))
-    return Table(path, tuple(map(str, frame.columns)), cells, stored=source)
+    return FileTable(path, tuple(map(str, frame.columns)), cells, stored=source)

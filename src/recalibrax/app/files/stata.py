@@ -7,14 +7,14 @@ from pathlib import Path
 import pandas as pd
 from pandas.io.stata import StataMissingValue
 
-from recalibrax.app.files.source import Source, table_of
+from recalibrax.app.files.source import SourceFile, table_of
 from recalibrax.app.files.stata_layout import layout_of
-from recalibrax.app.files.table import Table
+from recalibrax.app.files.table import FileTable
 
 LARGEST_CODE = 2_147_483_620  # labels above it are for the missing values . and .a to .z
 
 
-def read(path: Path, data: bytes) -> Table:
+def read(path: Path, data: bytes) -> FileTable:
     """Cells hold codes, not their labels. Every kind of missing value is missing."""
     with pd.read_stata(io.BytesIO(data), iterator=True, convert_categoricals=False) as reader:
         frame = reader.read()
@@ -27,7 +27,7 @@ def read(path: Path, data: bytes) -> Table:
         label_set = label_sets.get(name.decode("utf-8" if layout.release >= 118 else "latin-1"), {})
         if labels := {int(code): label for code, label in label_set.items() if code <= LARGEST_CODE}:
             value_labels[position] = labels
-    table = table_of(path, frame, Source(data, _with_extended_missing(data, frame)))
+    table = table_of(path, frame, SourceFile(data, _with_extended_missing(data, frame)))
     return replace(table, value_labels=value_labels, variable_labels=variable_labels)  # type: ignore[arg-type]
 
 

@@ -25,20 +25,20 @@ _WIDTHS = {
 }
 
 
-class Span(NamedTuple):
+class ByteSpan(NamedTuple):
     start: int
     stop: int
 
 
 @dataclass(frozen=True)
-class Layout:
+class StataLayout:
     release: int
     order: Literal["big", "little"]
     variables: int
-    count_at: Span  # of the number of variables
+    count_at: ByteSpan  # of the number of variables
     widths: dict[str, int]
-    descriptors: dict[str, Span]
-    records: Span
+    descriptors: dict[str, ByteSpan]
+    records: ByteSpan
     map_at: int | None
 
     def texts(self, data: bytes, descriptor: str) -> list[bytes]:
@@ -47,7 +47,7 @@ class Layout:
         return [data[at : at + width].partition(b"\0")[0] for at in range(*self.descriptors[descriptor], width)]
 
 
-def layout_of(data: bytes) -> Layout:
+def layout_of(data: bytes) -> StataLayout:
     return _tagged(data) if data.startswith(b"<stata_dta>") else _untagged(data)
 
 
@@ -59,13 +59,13 @@ def _widths(release: int) -> dict[str, int]:
     return dict(zip(DESCRIPTORS, _WIDTHS[max(first for first in _WIDTHS if first <= release)], strict=True))
 
 
-def _tagged(data: bytes) -> Layout:
+def _tagged(data: bytes) -> StataLayout:
     def after(tag: bytes) -> int:
         return data.index(tag) + len(tag)
 
     release = int(data[after(b"<release>") : data.index(b"</release>")])
     order: Literal["big", "little"] = "big" if data.startswith(b"MSF", after(b"<byteorder>")) else "little"
-    count_at = Span(after(b"<K>"), data.index(b"</K><N>"))
+    count_at = ByteSpan(after(b"<K>"), data.index(b"</K><N>"))
     map_at = after(b"</header><map>")
     offsets = map_offsets(data, map_at, order)
     variables = int.from_bytes(data[slice(*count_at)], order)
@@ -74,29 +74,29 @@ def _tagged(data: bytes) -> Layout:
     at = offsets[_FIRST_DESCRIPTOR_IN_MAP]  # the rest are counted, since Stata 13 wrote a wrong place for the last
     for name, width in widths.items():
         start = at + len(f"<{name}>")
-        descriptors[name] = Span(start, start + width * (variables + (name == "sortlist")))
+        descriptors[name] = ByteSpan(start, start + width * (variables + (name == "sortlist")))
         at = descriptors[name].stop + len(f"</{name}>")
-    records = Span(offsets[_DATA_IN_MAP] + len("<data>"), offsets[_DATA_IN_MAP + 1] - len("</data>"))
-    return Layout(release, order, variables, count_at, widths, descriptors, records, map_at)
+    records = ByteSpan(offsets[_DATA_IN_MAP] + len("<data>"), offsets[_DATA_IN_MAP + 1] - len("</data>"))
+    return StataLayout(release, order, variables, count_at, widths, descriptors, records, map_at)
 
 
-def _untagged(data: bytes) -> Layout:
+def _untagged(data: bytes) -> StataLayout:
     release = data[0]
     order: Literal["big", "little"] = "big" if data[1] == 1 else "little"
-    count_at = Span(4, 6)
+    count_at = ByteSpan(4, 6)
     variables = int.from_bytes(data[slice(*count_at)], order)
-    rows_at = Span(6, 8 if release == 102 else 10)
+    rows_at = ByteSpan(6, 8 if release == 102 else 10)
     widths = _widths(release)
     at = rows_at.stop + widths["variable_labels"] + 18 * (release >= 105)  # past the data's label and a timestamp
     descriptors = {}
     for name, width in widths.items():
-        descriptors[name] = Span(at, at + width * (variables + (name == "sortlist")))
+        descriptors[name] = ByteSpan(at, at + width * (variables + (name == "sortlist")))
         at = descriptors[name].stop
     if release >= 105:
         at = _past_notes(data, at, 4 if release >= 110 else 2, order)
     record = sum(_stored_size(code, release) for code in data[slice(*descriptors["variable_types"])])
-    records = Span(at, at + record * int.from_bytes(data[slice(*rows_at)], order))
-    return Layout(release, order, variables, count_at, widths, descriptors, records, None)
+    records = ByteSpan(at, at + record * int.from_bytes(data[slice(*rows_at)], order))
+    return StataLayout(release, order, variables, count_at, widths, descriptors, records, None)
 
 
 def _past_notes(data: bytes, at: int, length_size: int, order: Literal["big", "little"]) -> int:

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from recalibrax.app.files.conversion import (
     EXACT_IN_A_DOUBLE,
-    Column,
+    TypedColumn,
     are_plain_times,
     coarsest_time,
     is_text,
@@ -23,8 +23,8 @@ from recalibrax.app.files.conversion import (
 )
 from recalibrax.app.files.source import source_of
 from recalibrax.app.files.stata import LARGEST_CODE
-from recalibrax.app.files.stata_layout import FIRST_TAGGED, MAP_ENTRIES, Layout, layout_of, map_offsets
-from recalibrax.app.files.table import Table
+from recalibrax.app.files.stata_layout import FIRST_TAGGED, MAP_ENTRIES, StataLayout, layout_of, map_offsets
+from recalibrax.app.files.table import FileTable
 from recalibrax.host.base.columns import Label
 from recalibrax.host.base.errors import InputError, listing
 
@@ -42,7 +42,7 @@ def allowed_name(wish: str) -> str:
     return re.sub(_NOT_IN_A_NAME, "_", wish)
 
 
-def append(table: Table, added: dict[str, np.ndarray]) -> bytes:
+def append(table: FileTable, added: dict[str, np.ndarray]) -> bytes:
     """Bytes are inserted for the new variables, so types, formats, labels, notes and .a to .z are all as they were."""
     data = source_of(table).data
     layout = layout_of(data)
@@ -70,7 +70,7 @@ def append(table: Table, added: dict[str, np.ndarray]) -> bytes:
     return bytes(output)
 
 
-def create(table: Table, columns: list[Column], path: Path) -> bytes:
+def create(table: FileTable, columns: list[TypedColumn], path: Path) -> bytes:
     names = [column.name or f"v{number}" for number, column in enumerate(columns, 1)]  # as Stata's own import does
     _check_names(names, f"Rename them in {table.path}, or write another format.")
     frame: dict[str, object] = {}
@@ -100,7 +100,7 @@ def create(table: Table, columns: list[Column], path: Path) -> bytes:
     return _with_entries(named, "formats", formats)
 
 
-def _value_labels(table: Table, column: Column, values: pa.Array) -> dict[Label, str]:
+def _value_labels(table: FileTable, column: TypedColumn, values: pa.Array) -> dict[Label, str]:
     labels = {} if column.position is None else dict(table.value_labels.get(column.position, {}))
     if labels and (is_text(values) or not all(isinstance(code, int) and abs(code) <= LARGEST_CODE for code in labels)):
         table.note("labels_left", f"Stata labels only whole numbers, so {column.name!r} holds its codes.")
@@ -143,7 +143,7 @@ def _check_names(names: list[str], remedy: str) -> None:
         )
 
 
-def _descriptions(layout: Layout, names: list[str]) -> dict[str, list[bytes]]:
+def _descriptions(layout: StataLayout, names: list[str]) -> dict[str, list[bytes]]:
     """What each descriptor says of new variables that are doubles with no labels."""
     if layout.release >= FIRST_TAGGED:
         double = (65526).to_bytes(2, layout.order)
@@ -156,7 +156,7 @@ def _descriptions(layout: Layout, names: list[str]) -> dict[str, list[bytes]]:
     }
 
 
-def _longer_records(records: bytes, layout: Layout, added: dict[str, np.ndarray]) -> bytes:
+def _longer_records(records: bytes, layout: StataLayout, added: dict[str, np.ndarray]) -> bytes:
     numbers = np.nan_to_num(np.column_stack(list(added.values())), nan=_MISSING_DOUBLE)
     new = numbers.astype(">f8" if layout.order == "big" else "<f8").view(np.uint8)
     return np.hstack([np.frombuffer(records, np.uint8).reshape(len(new), -1), new]).tobytes()

@@ -1,6 +1,7 @@
 """A file's table: columns by name, as numbers or labels, with errors that name the line."""
 
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -16,6 +17,8 @@ from recalibrax.app.files.cells import MISSING, NUMBER, TEXT, as_text, decimal_m
 from recalibrax.host.base.dates import as_days, holds_dates
 from recalibrax.host.base.errors import InputError, Note, RowsError, listing, refuse_rows, suggestion
 from recalibrax.host.base.labels import MISSING_MARK, Label, clean, folded, meaning, to_label, unify
+from recalibrax.host.base.target import NONE
+from recalibrax.host.base.terms import file_column
 
 _SAMPLE = 1000
 
@@ -29,7 +32,7 @@ class TextFormat(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Table:
+class FileTable:
     """`cells` holds the values as they were saved, by column position, indexed by their line or row in the file."""
 
     path: Path
@@ -65,8 +68,9 @@ class Table:
         return exact or [i for i, own in enumerate(self.names) if folded(clean(own)) == folded(name)]
 
     def position(self, name: str) -> int:
-        found, names = self.matching(name), [clean(own) for own in self.names if clean(own)]
+        found = self.matching(name)
         if not found:
+            names = [clean(own) for own in self.names if clean(own)]
             header = f" (in {self.noun} {self.header_line})" if self.header_line else ""
             raise InputError(
                 f"{self.path} has no column {name!r}.{suggestion(name, names)} "
@@ -76,7 +80,7 @@ class Table:
             raise InputError(f"{self.path} has {len(found)} columns named {name!r}. Rename all but one.")
         return found[0]
 
-    def rows(self, keep: np.ndarray) -> "Table":
+    def rows(self, keep: np.ndarray) -> "FileTable":
         return self if keep.all() else replace(self, cells=self.cells[keep])
 
     @contextmanager
@@ -125,7 +129,7 @@ class Table:
         """Dates as days since 1970, or durations as days. NaN where missing."""
         values = self.cells[self.position(name)].to_numpy(object, copy=True)
         values[self.missing(name)] = None
-        return as_days(name, values)
+        return as_days(file_column(name), values)
 
     def numbers(self, name: str) -> np.ndarray:
         """NaN where missing. Float32 and float16 stay so, in order that their rounding can be allowed for."""
@@ -144,25 +148,35 @@ class Table:
 
     def labels(self, name: str, known: Iterable[Label] = (), *, fold: bool = True) -> np.ndarray:
         """Spellings that differ only in case or spacing become the `known` one, or else the commonest."""
-        position, known = self.position(name), list(known)
-        codes, texts = pd.factorize(as_text(self.cells[position]))
-        if not known and position not in self.value_labels and (whole := _whole_numbers(texts)) is not None:
-            return whole.astype(object)[codes]
-        spellings = self._named(position, texts.tolist(), known)
-        unified = unify(spellings, np.bincount(codes), known, typed=False, fold=fold)
-        for note in unified.notes(f"column {name!r}"):
-            self.note(note.code, note.message)
-        return np.array(unified.labels, object)[codes]
+        known = list(known)
+        names = self.value_labels.get(self.position(name), {})
+        speaks_in_codes = known and not set(map(meaning, names.values())) & (set(map(meaning, known)) - {NONE})
+        return self._labels(name, {} if speaks_in_codes else names, known, fold)
+
+    def ids(self, name: str, *, fold: bool = False) -> np.ndarray:
+        """Labels that tell subjects or clusters apart. Codes that share a value label each add their code to it."""
+        position = self.position(name)
+        names = self.value_labels.get(position, {})
+        if names:
+            codes = {*names, *map(to_label, as_text(self.cells[position]).unique())}
+            sharing = Counter(meaning(names.get(code, code)) for code in codes)
+            names = {code: text if sharing[meaning(text)] == 1 else f"{text} ({code})" for code, text in names.items()}
+        return self._labels(name, names, [], fold)
 
     def note(self, code: str, message: str) -> None:
         if (note := Note(code, message)) not in self.notes:
             self.notes.append(note)
 
-    def _named(self, position: int, texts: list[Label], known: list[Label]) -> list[Label]:
-        """Stata's value labels in place of its codes, unless the caller speaks in codes."""
-        names = self.value_labels.get(position, {})
-        by_name = not known or set(map(meaning, names.values())) & (set(map(meaning, known)) - {"none"})
-        return [names.get(to_label(text), text) for text in texts] if names and by_name else texts
+    def _labels(self, name: str, names: Mapping[Label, str], known: list[Label], fold: bool) -> np.ndarray:
+        """`names` are the value labels to put in place of codes."""
+        codes, texts = pd.factorize(as_text(self.cells[self.position(name)]))
+        if not known and not names and (whole := _whole_numbers(texts)) is not None:
+            return whole.astype(object)[codes]
+        spellings = [names.get(to_label(text), text) for text in texts] if names else texts.tolist()
+        unified = unify(spellings, np.bincount(codes), known, typed=False, fold=fold)
+        for note in unified.notes(file_column(name)):
+            self.note(note.code, note.template)
+        return np.array(unified.labels, object)[codes]
 
     @cached_property
     def _parsed(self) -> dict[int, np.ndarray | None]:

@@ -10,22 +10,22 @@ from typing import Any
 import pandas as pd
 
 from recalibrax.app.files.cells import clean, folded, is_number
-from recalibrax.app.files.header import HEAD, Row, from_header_on
-from recalibrax.app.files.source import Source
-from recalibrax.app.files.table import Table
+from recalibrax.app.files.header import HEAD, FileRow, from_header_on
+from recalibrax.app.files.source import SourceFile
+from recalibrax.app.files.table import FileTable
 from recalibrax.host.base.checks import check_choice
 from recalibrax.host.base.columns import Label
 from recalibrax.host.base.errors import listing
 
 
-def read(path: Path, data: bytes, wanted: set[Label], name: str | None) -> Table:
+def read(path: Path, data: bytes, wanted: set[Label], name: str | None) -> FileTable:
     """A formula gives the value that was saved with it. An error such as #DIV/0! is missing."""
     book = opened(data)
     visible = [sheet.title for sheet in book.worksheets if sheet.sheet_state == "visible"]
     if name is None:
         name = max(visible, key=lambda title: _promise(book[title].iter_rows(max_row=HEAD, values_only=True), wanted))
     check_choice("sheet", name, book.sheetnames)
-    table = Table(path, (), pd.DataFrame(), sheet=name)
+    table = FileTable(path, (), pd.DataFrame(), sheet=name)
     if len(visible) > 1:
         table.note("sheet", f"{path.name} has the sheets {listing(visible)}, and {name!r} was read.")
 
@@ -41,7 +41,7 @@ def read(path: Path, data: bytes, wanted: set[Label], name: str | None) -> Table
         if (is_error := cells.index.isin(numbers)).any():
             marked[position] = cells[position].copy()
             cells.loc[is_error, position] = None
-    return replace(table, names=tuple(names), cells=cells, header_line=header.number, stored=Source(data, marked))
+    return replace(table, names=tuple(names), cells=cells, header_line=header.number, stored=SourceFile(data, marked))
 
 
 def opened(data: bytes, *, formulas: bool = False) -> Any:
@@ -60,17 +60,17 @@ def _promise(rows: Iterable[Sequence[Any]], wanted: set[Label]) -> tuple[int, bo
     return len(cells & wanted), not wanted and any(is_number(str(cell)) for cell in cells)
 
 
-def _rows_and_errors(sheet: Any) -> tuple[list[Row], dict[int, list[int]]]:
+def _rows_and_errors(sheet: Any) -> tuple[list[FileRow], dict[int, list[int]]]:
     """Every row, and for each column's position the numbers of the rows in which it has an error."""
     rows = []
     errors: dict[int, list[int]] = {}
     for number, cells in enumerate(sheet.iter_rows(), 1):
-        rows.append(Row(number, [cell.value for cell in cells]))
+        rows.append(FileRow(number, [cell.value for cell in cells]))
         for position, cell in enumerate(cells):
             if cell.data_type == "e":
                 errors.setdefault(position, []).append(number)
     return rows, errors
 
 
-def _padded(row: Row, width: int) -> list[Any]:
+def _padded(row: FileRow, width: int) -> list[Any]:
     return [*row.cells, *[None] * (width - len(row.cells))]

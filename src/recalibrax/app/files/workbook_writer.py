@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from recalibrax.app.files.conversion import (
-    Column,
+    TypedColumn,
     are_plain_times,
     coarsest_time,
     is_text,
@@ -24,7 +24,7 @@ from recalibrax.app.files.conversion import (
     storable,
 )
 from recalibrax.app.files.source import extension, source_of
-from recalibrax.app.files.table import Table
+from recalibrax.app.files.table import FileTable
 from recalibrax.app.files.workbook import opened
 from recalibrax.host.base.errors import InputError
 
@@ -37,7 +37,7 @@ _FIRST_DATE = date(1900, 3, 1)  # before it, Excel's calendar is a day out
 _ALTERED_TEXT = r"[\x00-\x08\x0b-\x1f\x{fffe}\x{ffff}]|_x[0-9A-Fa-f]{4}_"
 
 
-def append(table: Table, added: dict[str, np.ndarray]) -> bytes:
+def append(table: FileTable, added: dict[str, np.ndarray]) -> bytes:
     """Cells are inserted into the sheet's XML. openpyxl would drop either the formulas or their values, and charts."""
     from openpyxl.utils import get_column_letter
 
@@ -55,7 +55,7 @@ def append(table: Table, added: dict[str, np.ndarray]) -> bytes:
     return buffer.getvalue()
 
 
-def create(table: Table, columns: list[Column], path: Path) -> bytes:
+def create(table: FileTable, columns: list[TypedColumn], path: Path) -> bytes:
     import openpyxl
 
     if extension(path) != ".xlsx":
@@ -71,7 +71,7 @@ def create(table: Table, columns: list[Column], path: Path) -> bytes:
     return buffer.getvalue()
 
 
-def refuse_uncomputed_formulas(table: Table) -> None:
+def refuse_uncomputed_formulas(table: FileTable) -> None:
     """A program that writes a formula often saves no value for it, and another format can take only the value."""
     data = source_of(table).data
     formulas, values = (opened(data, formulas=wish)[table.sheet].iter_rows(table.header_line) for wish in (True, False))
@@ -84,7 +84,7 @@ def refuse_uncomputed_formulas(table: Table) -> None:
                 )
 
 
-def _check_size(table: Table, columns: int) -> None:
+def _check_size(table: FileTable, columns: int) -> None:
     if len(table) >= _SHEET_ROWS or columns > _SHEET_COLUMNS:
         raise InputError(
             f"A sheet holds {_SHEET_ROWS:,} rows and {_SHEET_COLUMNS:,} columns, too few for {table.path}. "
@@ -128,7 +128,7 @@ def _cell_xml(prefix: str, place: str, value: str | float) -> bytes:
     return b"" if np.isnan(value) else f'<{prefix}c r="{place}"><{prefix}v>{value!r}</{prefix}v></{prefix}c>'.encode()
 
 
-def _storable(table: Table, column: Column) -> pa.Array:
+def _storable(table: FileTable, column: TypedColumn) -> pa.Array:
     values = storable(table, column, _holds)
     if is_text(values):
         altered = pc.or_(

@@ -1,4 +1,4 @@
-"""Writing a `Table` again, with more columns and the rest as they were."""
+"""Writing a `FileTable` again, with more columns and the rest as they were."""
 
 import gzip
 from collections.abc import Iterable
@@ -9,7 +9,7 @@ import numpy as np
 from recalibrax.app.files import delimited_writer, parquet, stata_writer, workbook_writer
 from recalibrax.app.files.conversion import columns_of
 from recalibrax.app.files.source import extension, format_of, is_gzipped, source_of
-from recalibrax.app.files.table import Table
+from recalibrax.app.files.table import FileTable
 from recalibrax.host.base.errors import InputError, listing
 
 # Each has `append`, which adds to a file of its own format and touches nothing else, and `create` for other tables.
@@ -33,7 +33,7 @@ def new_column_name(wish: str, path: Path) -> str:
     return stata_writer.allowed_name(wish) if format_of(path) == "Stata" else wish
 
 
-def extended(table: Table, added: dict[str, np.ndarray], path: Path) -> bytes:
+def extended(table: FileTable, added: dict[str, np.ndarray], path: Path) -> bytes:
     """The contents of a file of the format that `path` names. NaN in `added` is left blank."""
     check_output(path)
     for name in added:
@@ -53,7 +53,7 @@ def extended(table: Table, added: dict[str, np.ndarray], path: Path) -> bytes:
     return gzip.compress(data, compresslevel=6, mtime=0) if is_gzipped(path) else data
 
 
-def _same_format(table: Table, path: Path) -> bool:
+def _same_format(table: FileTable, path: Path) -> bool:
     kind = format_of(path)
     if kind != format_of(table.path):
         return False
@@ -62,7 +62,7 @@ def _same_format(table: Table, path: Path) -> bool:
     return kind != "xlsx" or extension(path) == extension(table.path)  # Excel refuses an .xlsm that is named .xlsx
 
 
-def _account_for_losses(table: Table, path: Path) -> None:
+def _account_for_losses(table: FileTable, path: Path) -> None:
     """Refuse to lose values, and say what else stays behind."""
     if unread := source_of(table).unread:
         raise InputError(

@@ -14,6 +14,7 @@ from recalibrax.host.assessment.result import Assessment
 from recalibrax.host.base.columns import Column
 from recalibrax.host.base.display import percent
 from recalibrax.host.base.errors import InputError
+from recalibrax.host.base.terms import argument
 from recalibrax.host.update.evaluate import Evaluation
 
 _STRIP = 0.12  # the height of the histogram under the curve, as a share of the axis
@@ -58,7 +59,7 @@ def panel(
         assessments = {assessments.event: assessments}
     grid = _grid(len(assessments)) if axs is None else np.ravel(np.array(axs, object))
     if len(grid) < len(assessments):
-        raise InputError(f"`axs` holds {len(grid)} axes, and {len(assessments)} are needed.")
+        raise InputError(f"{argument('axs')} holds {len(grid)} axes, and {len(assessments)} are needed.")
     for index, (ax, (label, assessment)) in enumerate(zip(grid, assessments.items(), strict=False)):
         if isinstance(result, Evaluation):
             _before_and_after(axes(ax), assessment, result.after[label], result.apparent)

@@ -8,6 +8,7 @@ from recalibrax.host.base.checks import check_choice, check_level
 from recalibrax.host.base.columns import Label
 from recalibrax.host.base.display import percent
 from recalibrax.host.base.errors import InputError
+from recalibrax.host.base.terms import feature
 from recalibrax.host.posterior.checks import PredictiveCheck
 from recalibrax.host.posterior.record import estimate
 from recalibrax.host.posterior.result import Posterior
@@ -24,7 +25,7 @@ def forest(
     for a new one. Without groups: every parameter's departure from its ideal, or just `parameter`'s.
     """
     if not isinstance(posterior, Posterior):
-        raise InputError(f"A forest plot needs the result of rx.posterior, not {type(posterior).__name__}.")
+        raise InputError(f"A forest plot needs the result of {feature('posterior')}, not {type(posterior).__name__}.")
     record, level = posterior.record, posterior.level if level is None else check_level(level)
     names, ideal, groups = record.layout.names, record.layout.ideal, record.groups
     if parameter is not None:

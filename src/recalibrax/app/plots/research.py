@@ -11,6 +11,7 @@ from recalibrax.host.base.checks import check_choice, check_count
 from recalibrax.host.base.columns import as_labels
 from recalibrax.host.base.display import percent
 from recalibrax.host.base.errors import InputError
+from recalibrax.host.base.terms import argument, setting
 from recalibrax.host.tools.influence import Influence
 from recalibrax.host.tools.sensitivity import CensoringSensitivity
 
@@ -76,7 +77,7 @@ def censoring_sensitivity(
 
 def _require(result: object, kind: type, source: str) -> None:
     if not isinstance(result, kind):
-        raise InputError(f"`result` must come from {source}, not be a {type(result).__name__}.")
+        raise InputError(f"{argument('result')} must come from {source}, not be a {type(result).__name__}.")
 
 
 def _shown(names: Sequence[str], wanted: Sequence[str] | str | None) -> list[str]:
@@ -85,7 +86,7 @@ def _shown(names: Sequence[str], wanted: Sequence[str] | str | None) -> list[str
         check_choice("parameters", name, names)
     if not 0 < len(shown) <= len(COLOURS):
         raise InputError(
-            f"One plot shows from 1 to {len(COLOURS)} parameters, not {len(shown)}. Choose some with `parameters=`, "
-            f"such as {list(names[:2])}."
+            f"One plot shows from 1 to {len(COLOURS)} parameters, not {len(shown)}. Choose some with "
+            f"{setting('parameters')}, such as {list(names[:2])}."
         )
     return shown

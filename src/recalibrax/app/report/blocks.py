@@ -14,7 +14,7 @@ class Grid(NamedTuple):
     marked: int | None = None  # a row to draw the eye to
 
 
-class Equation(NamedTuple):
+class EquationBlock(NamedTuple):
     lines: Sequence[str]
     caption: str = ""
 
@@ -33,10 +33,10 @@ class Beside(NamedTuple):
     lead: str = ""
 
 
-Block = str | Grid | Picture | Equation | Items | Beside
+Block = str | Grid | Picture | EquationBlock | Items | Beside
 
 
-class Section(NamedTuple):
+class ReportSection(NamedTuple):
     title: str
     blocks: Sequence[Block]
     printed: bool = True  # in the terminal too
@@ -52,7 +52,7 @@ def _text(block: Block) -> str:
             return paragraph(block)
         case Grid():
             return text_table(block.header, block.rows)
-        case Equation():
+        case EquationBlock():
             return "\n".join(f"  {line}" for line in block.lines)
         case Items():
             return "\n".join(paragraph(f"{label}: {text}", "  ") for label, text in block.pairs)

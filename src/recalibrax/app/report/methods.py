@@ -62,10 +62,10 @@ def _measures(analysis: Analysis) -> Iterator[str]:
             "Calibration curves used a restricted cubic spline with four knots. Their distances from the diagonal "
             "(ICI, E50, E90 and Emax) are biased upward, so the lower limits inverted a simulated test."
         )
-    yield (
-        "We tested the level, the spread and the shape of each curve in turn, by likelihood ratios"
-        + ", scaled for the weights or clusters," * (not analysis.outcome.is_plain)
-        + f" with Bonferroni's correction for a {percent(1 - analysis.config.level)} chance of any false alarm."
+    yield _sentence(
+        ("We tested the level, the spread and the shape of each curve in turn, by likelihood ratios", True),
+        (", scaled for the weights or clusters,", not analysis.outcome.is_plain),
+        (f" with Bonferroni's correction for a {percent(1 - analysis.config.level)} chance of any false alarm", True),
     )
     outcome = analysis.sample.outcome
     if analysis.subgroups:

@@ -4,7 +4,7 @@ import jinja2
 
 from recalibrax.app.analysis import Analysis
 from recalibrax.app.report import updating, validation
-from recalibrax.app.report.blocks import Items, Section, as_text
+from recalibrax.app.report.blocks import Items, ReportSection, as_text
 from recalibrax.app.report.methods import methods
 from recalibrax.app.report.verdict import verdict
 from recalibrax.app.report.words import capital
@@ -29,9 +29,9 @@ class Report:
             validation.transitions(analysis),
             *validation.comparisons(analysis),
             *updating.sections(analysis),
-            *([Section("Notes", [Items(notes)])] if notes else []),
-            Section("Methods", [methods(analysis)], printed=False),
-            Section("Reproducibility", [Items(record)], printed=False),
+            *([ReportSection("Notes", [Items(notes)])] if notes else []),
+            ReportSection("Methods", [methods(analysis)], printed=False),
+            ReportSection("Reproducibility", [Items(record)], printed=False),
         ]
 
     def html(self) -> str:

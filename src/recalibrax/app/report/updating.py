@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 
 from recalibrax import plots
 from recalibrax.app.analysis import CROSS_VALIDATION, FIT, UPDATE, Analysis
-from recalibrax.app.report.blocks import Block, Equation, Grid, Items, Section
+from recalibrax.app.report.blocks import Block, EquationBlock, Grid, Items, ReportSection
 from recalibrax.app.report.pictures import Picture
 from recalibrax.app.report.validation import flow, panel
 from recalibrax.app.report.words import (
@@ -41,22 +41,22 @@ _RULES = {
 }
 
 
-def sections(analysis: Analysis) -> Iterator[Section]:
+def sections(analysis: Analysis) -> Iterator[ReportSection]:
     fit, validation = analysis.fit, analysis.cross_validation
     if analysis.shrunk:
-        yield Section(UPDATE, list(_shrunk(analysis, analysis.shrunk)))
+        yield ReportSection(UPDATE, list(_shrunk(analysis, analysis.shrunk)))
     if fit or FIT in analysis.failures:
-        yield Section(FIT, list(_fit(analysis, fit)) if fit else [analysis.failures[FIT]])
+        yield ReportSection(FIT, list(_fit(analysis, fit)) if fit else [analysis.failures[FIT]])
     if validation:
-        yield Section(CROSS_VALIDATION, list(_cross_validation(analysis, validation)))
+        yield ReportSection(CROSS_VALIDATION, list(_cross_validation(analysis, validation)))
     if analysis.posterior:
-        yield Section("Posterior", list(_posterior(analysis, analysis.posterior)))
+        yield ReportSection("Posterior", list(_posterior(analysis, analysis.posterior)))
     if analysis.evaluation:
-        yield Section("Holdout", list(_holdout(analysis)))
+        yield ReportSection("Holdout", list(_holdout(analysis)))
 
 
-def equation(layout: Layout, values: np.ndarray) -> Equation:
-    return Equation(equation_lines(layout, values), equation_caption(layout))
+def equation(layout: Layout, values: np.ndarray) -> EquationBlock:
+    return EquationBlock(equation_lines(layout, values), equation_caption(layout))
 
 
 def _shrunk(analysis: Analysis, update: Update) -> Iterator[Block]:
@@ -65,7 +65,9 @@ def _shrunk(analysis: Analysis, update: Update) -> Iterator[Block]:
         "data, so that it does not repeat this cohort's noise."
     )
     lines, caption = equation(update.record.layout, update.coefficients)
-    yield Equation(lines, caption + " This is the update of the average site, and of a new one." * bool(update.groups))
+    if update.groups:
+        caption += " This is the update of the average site, and of a new one."
+    yield EquationBlock(lines, caption)
     if update.groups and len(update.groups) <= _MOST_SITES:
         yield Grid(*update.record.site_table(), "Each site's update, partially pooled.")
     if not update.groups:
@@ -158,17 +160,21 @@ def _posterior(analysis: Analysis, drawn: Posterior) -> Iterator[Block]:
     record, layout = drawn.record, drawn.record.layout
     mean, spread, *ends = estimate(record.values, drawn.level)
     share, rules = record.pull.share, in_a_series([_RULES[rule] for rule in sorted(set(record.adjustment))])
+    if len(set(record.adjustment)) > 1:
+        rules += ", depending on the site"
     pull = "" if share is None else f" It shrank the update by {share:.0%}."
     yield Items(
         [
             ("Prior", f"{capital(record.prior)}.{pull} Shrinkage flatters a model, so judge it by Calibration, above."),
-            ("Likelihood", f"{capital(rules)}{', depending on the site' * (len(set(record.adjustment)) > 1)}."),
+            ("Likelihood", f"{capital(rules)}."),
             ("Inference", f"{capital(str(record.diagnostics))}."),
         ]
     )
     lines, caption = equation(layout, mean)
     which = "These are the average site's" if drawn.groups else "These are"
-    yield Equation(lines, f"{caption} {which} posterior means; the saved update averages q over the draws instead.")
+    yield EquationBlock(
+        lines, f"{caption} {which} posterior means; the saved update averages q over the draws instead."
+    )
     columns = {
         "Coefficient": layout.names,
         "Mean": [*map(number, mean)],

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
+from itertools import zip_longest
 
 from matplotlib.axes import Axes
 
 from recalibrax import plots
 from recalibrax.app.analysis import Analysis
-from recalibrax.app.report.blocks import Beside, Block, Grid, Section
+from recalibrax.app.report.blocks import Beside, Block, Grid, ReportSection
 from recalibrax.app.report.pictures import Picture
 from recalibrax.app.report.words import MEASURES, category, risk_of, with_interval
 from recalibrax.app.sample import Sample
@@ -15,12 +16,13 @@ from recalibrax.host.assessment.compare import Comparison
 from recalibrax.host.assessment.result import Assessment
 from recalibrax.host.base.columns import Label
 from recalibrax.host.base.display import number, p_value, percent, share, span
+from recalibrax.host.data.cohort_summary import UNIT_WEIGHT
 
 _COMPARED = ("observed_expected", "slope", "auc")
 _MOST_PANELS = 12
 
 
-def cohort(analysis: Analysis) -> Section:
+def cohort(analysis: Analysis) -> ReportSection:
     sample, outcome = analysis.sample, analysis.outcome
     plan, rows = outcome.subjects.censoring, []
     for label, each in analysis.transitions.items():
@@ -41,14 +43,14 @@ def cohort(analysis: Analysis) -> Section:
         else "The observed risk is weighted, so it is not the share of the events among the subjects."
     )
     censoring = f"Censoring: {plan.method}. {plan.assumption}" if plan.assumption else "Every outcome is known."
-    if outcome.max_weight > 1 + 1e-9:
+    if outcome.max_weight > 1 + UNIT_WEIGHT:
         censoring += f" The largest weight is {outcome.max_weight:.2f},"
         censoring += f" and the effective sample size is {outcome.effective_n:,.0f}."
     caption = "Subjects of known status stand in for the censored. No weight is capped."
     weights = Picture(lambda axs: plots.weights(outcome, ax=axs[0]).set_title(""), caption, (3.9, 2.1))
     events = Grid(["Outcome", "Events", "Observed risk", "Mean predicted", "Range predicted"], rows, weighted)
     counts = Beside([flow(sample), weights]) if outcome.n_unknown else flow(sample)
-    return Section("Cohort", [f"The predictions are for the {outcome.target}.", counts, events, censoring])
+    return ReportSection("Cohort", [f"The predictions are for the {outcome.target}.", counts, events, censoring])
 
 
 def flow(sample: Sample) -> Grid:
@@ -58,12 +60,13 @@ def flow(sample: Sample) -> Grid:
     steps += [(f"Left out: {reason}", rows) for reason, rows in sample.left_out]
     steps += [(f"Analysed{clusters}", int(outcome.kept.sum()))]
     analysed = len(steps) - 1
-    steps += [("Censored before the horizon, so of unknown status", outcome.n_unknown)] * bool(outcome.n_unknown)
+    if outcome.n_unknown:
+        steps += [("Censored before the horizon, so of unknown status", outcome.n_unknown)]
     steps += [(f"Known: {category(label)}", count) for label, count in outcome.counts.items()]
     return Grid(["Flow of subjects", "Number"], [[step, f"{count:,}"] for step, count in steps], marked=analysed)
 
 
-def transitions(analysis: Analysis) -> Section:
+def transitions(analysis: Analysis) -> ReportSection:
     guide = (
         "A slope below 1 means that the predictions are too extreme, and above 1 too compressed. Observed / expected "
         "above 1 means that they are too low on average. The distances are between the smooth curve and the diagonal."
@@ -76,12 +79,15 @@ def transitions(analysis: Analysis) -> Section:
 
     caption = "Net benefit of acting on those whose predicted risk reaches a threshold, before any update."
     benefit = Picture(decision_curves, caption, (4.8, 3.0), len(assessments))
-    return Section("Calibration", [guide, *(_transition(analysis, each) for each in assessments), benefit])
+    return ReportSection("Calibration", [guide, *(_transition(analysis, each) for each in assessments), benefit])
 
 
 def _transition(analysis: Analysis, assessment: Assessment) -> Beside:
-    bootstrap, level = analysis.bootstraps.get(assessment.event), percent(assessment.level)
-    header, rows = ["Measure", "Estimate", "Ideal", f"{level} interval", *["Bootstrap"] * bool(bootstrap)], []
+    bootstrap = analysis.bootstraps.get(assessment.event)
+    header = ["Measure", "Estimate", "Ideal", f"{percent(assessment.level)} interval"]
+    if bootstrap:
+        header.append("Bootstrap")
+    rows = []
     for name, (title, ideal) in MEASURES.items():
         value, _, *ends = assessment[name]
         rows.append([title, number(value), ideal, span(*ends)])
@@ -96,58 +102,47 @@ def _transition(analysis: Analysis, assessment: Assessment) -> Beside:
     return Beside([Grid(header, rows, caption), picture], risk_of(assessment), assessment.verdict())
 
 
-def comparisons(analysis: Analysis) -> Iterator[Section]:
+def comparisons(analysis: Analysis) -> Iterator[ReportSection]:
     blocks = [
         block for column, each in analysis.subgroups.items() for block in _compared(column, each.before, each.after)
     ]
     if blocks:
         lead = "Before any update, except where a column says otherwise. Censoring is estimated within each subgroup."
-        yield Section("Subgroups", [lead, *blocks])
+        yield ReportSection("Subgroups", [lead, *blocks])
     if analysis.horizons:
         unit = analysis.config.target.time_unit
         lead = "Before any update. The differences are paired, since the subjects are the same."
-        yield Section("Horizons", [lead, *_compared(f"horizon ({unit})" if unit else "horizon", analysis.horizons, {})])
+        yield ReportSection(
+            "Horizons", [lead, *_compared(f"horizon ({unit})" if unit else "horizon", analysis.horizons, {})]
+        )
 
 
 def _compared(by: str, comparisons: Mapping[Label, Comparison], after: Mapping[Label, Comparison]) -> Iterator[Block]:
     for label, comparison in comparisons.items():
-        first, *others = comparison
-        rows = [
-            [
-                str(name),
-                f"{each.prepared.cohort.n:,}",
-                f"{each.prepared.cohort.counts[1]:,}",
-                *(with_interval(each[key]) for key in _COMPARED),
-                *([with_interval(after[label][name]["observed_expected"])] if after else []),
-            ]
-            for name, each in comparison.items()
-        ]
-        for name in others:
-            difference = comparison.difference(name)
-            rows.append(
-                [
-                    f"{name} minus {first}",
-                    "",
-                    "",
-                    *(with_interval(difference[key]) for key in _COMPARED),
-                    *[""] * bool(after),
-                ]
-            )
-        header = [
-            f"{risk_of(comparison[first])}, by {by}",
-            "Subjects",
-            "Events",
-            *(MEASURES[key][0] for key in _COMPARED),
-            *["O/E after the update"] * bool(after),
-        ]
-        yield Grid(
-            header,
-            rows,
-            f"Estimates with {percent(comparison.level)} intervals, not adjusted for the number of comparisons.",
-        )
+        yield _comparison_grid(by, comparison, after.get(label))
         if len(comparison) <= _MOST_PANELS:
             caption = f"Calibration for {category(label)}, by {by}."
             yield Picture(partial(panel, comparison), caption, (3.3, 3.7), len(comparison))
+
+
+def _comparison_grid(by: str, comparison: Comparison, after: Comparison | None) -> Grid:
+    first, *others = comparison
+    header = [f"{risk_of(comparison[first])}, by {by}", "Subjects", "Events", *(MEASURES[key][0] for key in _COMPARED)]
+    rows = []
+    for name, each in comparison.items():
+        cohort = each.prepared.cohort
+        rows.append(
+            [str(name), f"{cohort.n:,}", f"{cohort.counts[1]:,}", *(with_interval(each[key]) for key in _COMPARED)]
+        )
+    for name in others:
+        difference = comparison.difference(name)
+        rows.append([f"{name} minus {first}", "", "", *(with_interval(difference[key]) for key in _COMPARED)])
+    if after is not None:
+        header.append("O/E after the update")
+        ratios = [with_interval(after[name]["observed_expected"]) for name in comparison]
+        rows = [[*row, ratio] for row, ratio in zip_longest(rows, ratios, fillvalue="")]
+    caption = f"Estimates with {percent(comparison.level)} intervals, not adjusted for the number of comparisons."
+    return Grid(header, rows, caption)
 
 
 def panel(result: object, axs: Sequence[Axes]) -> None:

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from recalibrax.app.analysis import FIT, POSTERIOR, UPDATE, Analysis, Subgroups
-from recalibrax.app.report.blocks import Items, Section
+from recalibrax.app.analysis import FIT, POSTERIOR, UPDATE, Analysis, SubgroupComparisons
+from recalibrax.app.report.blocks import Items, ReportSection
 from recalibrax.app.report.words import candidate, in_a_series, risk_of, scored_as
 from recalibrax.host.assessment.result import Assessment
 from recalibrax.host.base.columns import Label
@@ -15,11 +15,11 @@ from recalibrax.host.tools.cross_validate import NO_UPDATE, SHRUNK, CrossValidat
 _MOST_NAMED = 4
 
 
-def verdict(analysis: Analysis) -> Section:
+def verdict(analysis: Analysis) -> ReportSection:
     pairs = list(verdicts(analysis))
     if notes := analysis.notes():
         pairs.append(("Before you publish", str(notes[0][1]) if len(notes) == 1 else f"Read the {len(notes)} notes."))
-    return Section("Verdict", [Items(pairs)])
+    return ReportSection("Verdict", [Items(pairs)])
 
 
 def verdicts(analysis: Analysis) -> Iterator[tuple[str, str]]:
@@ -45,7 +45,7 @@ def _transition(assessment: Assessment) -> str:
     return f"{means} ({events}). {assessment.verdict()}"
 
 
-def _subgroups(subgroups: Subgroups, label: Label, whole: Assessment) -> str:
+def _subgroups(subgroups: SubgroupComparisons, label: Label, whole: Assessment) -> str:
     before, after = subgroups.before[label], subgroups.after.get(label)
     found = before.findings(whole.faults)
     text = " ".join(found) or "These data show no difference between the subgroups, and no fault of one alone."
@@ -77,10 +77,11 @@ def _advice(analysis: Analysis) -> str:
     if not gaps:
         return advice
     key = "posterior.groups" if analysis.config.posterior else "update.groups"
-    method = " with `update.method = 'shrunk'`" * (analysis.saved_part == FIT)
+    method = " with `update.method = 'shrunk'`" if analysis.saved_part == FIT else ""
+    overall = f" For the cohort as a whole: {advice}" if advice else ""
     return (
         f"Not with the saved update, which leaves the gap by {in_a_series(gaps)}. To give each subgroup an update of "
-        f"its own, set `{key} = {gaps[0]!r}`{method}." + f" For the cohort as a whole: {advice}" * bool(advice)
+        f"its own, set `{key} = {gaps[0]!r}`{method}.{overall}"
     )
 
 
@@ -126,10 +127,8 @@ def _standing(validation: CrossValidation, name: str) -> str:
         return " It could not be fitted in every fold, so it is fragile."
     if name not in validation.held_out:
         return ""
-    text, advised = (
-        f" For held-out subjects, it {held_out_effect(validation.difference(name))}.",
-        validation.recommended,
-    )
+    text = f" For held-out subjects, it {held_out_effect(validation.difference(name))}."
+    advised = validation.recommended
     if name == "posterior" or advised in (name, NO_UPDATE):
         return text
     if advised == SHRUNK:

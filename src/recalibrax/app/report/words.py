@@ -1,8 +1,9 @@
 """The report's names for things, and its way of writing numbers."""
 
+import math
+
 from recalibrax.host.assessment.result import Assessment
 from recalibrax.host.base.columns import Label
-from recalibrax.host.base.display import number, span
 from recalibrax.host.base.estimates import Estimate
 from recalibrax.host.base.target import NONE
 
@@ -24,7 +25,9 @@ LOSSES = {"log_loss": "Log loss", "brier": "Brier score"}
 
 def category(label: Label) -> str:
     """A bare 1 or True would not read as the name of an outcome."""
-    return "no transition" if label == NONE else label if isinstance(label, str) else f"outcome {label}"
+    if label == NONE:
+        return "no transition"
+    return label if isinstance(label, str) else f"outcome {label}"
 
 
 def risk_of(assessment: Assessment) -> str:
@@ -51,11 +54,16 @@ def scored_as(form: str, destinations: int) -> str:
 
 
 def with_interval(estimate: Estimate) -> str:
-    return f"{number(estimate.value)} ({span(estimate.lower, estimate.upper)})".replace("n/a (n/a)", "n/a")
+    missing = all(map(math.isnan, (estimate.value, estimate.lower, estimate.upper)))
+    return "n/a" if missing else str(estimate)
 
 
 def change(estimate: Estimate) -> str:
-    return f"{estimate.value:+.4f} ({estimate.lower:+.4f} to {estimate.upper:+.4f})".replace("+nan", "n/a")
+    return f"{_signed(estimate.value)} ({_signed(estimate.lower)} to {_signed(estimate.upper)})"
+
+
+def _signed(value: float) -> str:
+    return "n/a" if math.isnan(value) else f"{value:+.4f}"
 
 
 def capital(text: str) -> str:

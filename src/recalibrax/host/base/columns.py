@@ -14,11 +14,10 @@ from recalibrax.host.base.labels import Label, as_label, as_labels, is_missing_m
 from recalibrax.host.base.limits import MAX_ROWS
 from recalibrax.host.base.rounding import is_narrow_float
 from recalibrax.host.base.statuses import Statuses
+from recalibrax.host.base.terms import argument
 
 Column = Any  # a list, a NumPy or JAX array, or a pandas, polars or Arrow column
 Table = Any  # a column, a matrix, a frame, or a mapping of name to column
-
-_MISSING = "`{name}` is missing in <rows>. Fill in the values, or remove those rows from every column."
 
 
 class Factor(NamedTuple):
@@ -49,15 +48,15 @@ class ColumnReader:
             values = values[:, 0]
         if values.ndim != 1:
             found = f"an array of shape {values.shape}" if values.ndim else f"{column!r:.60}"
-            raise InputError(f"`{name}` must be one column with a value for each subject, not {found}.")
+            raise InputError(f"{argument(name)} must be one column with a value for each subject, not {found}.")
         if not 0 < len(values) <= MAX_ROWS:
-            raise InputError(f"`{name}` has {len(values):,} rows; it must have from 1 to {MAX_ROWS:,}.")
+            raise InputError(f"{argument(name)} has {len(values):,} rows; it must have from 1 to {MAX_ROWS:,}.")
         if self.length is None:
             self.length, self.length_from = len(values), name
         if len(values) != self.length:
             raise InputError(
-                f"The lengths differ: `{name}` has {len(values):,} rows, but `{self.length_from}` has {self.length:,}. "
-                "Give one row for each subject in both."
+                f"The lengths differ: {argument(name)} has {len(values):,} rows, but {argument(self.length_from)} has "
+                f"{self.length:,}. Give one row for each subject in both."
             )
         if _is_pandas(column):
             self._check_index(name, column.index)
@@ -67,7 +66,7 @@ class ColumnReader:
         values = self.array(name, column)
         if values.dtype.kind in "mM":
             raise InputError(
-                f"`{name}` holds dates or durations. Convert them to numbers, such as days since the origin."
+                f"{argument(name)} holds dates or durations. Convert them to numbers, such as days since the origin."
             )
         if values.dtype.kind not in "biuf" and not is_narrow_float(values.dtype):
             missing = _is_missing(values)
@@ -75,35 +74,38 @@ class ColumnReader:
             example = values[wrong.argmax()]
             refuse_rows(
                 wrong,
-                f"`{name}` must hold numbers, but has {as_label(example)!r:.40} and the like in <rows>. Convert the "
-                "column.",
+                f"{argument(name)} must hold numbers, but has {as_label(example)!r:.40} and the like in <rows>. "
+                "Convert the column.",
             )
             values = np.where(missing, np.nan, values)
         numbers = values.astype(np.float64)
         if not allow_missing:
-            refuse_rows(np.isnan(numbers), _MISSING.format(name=name))
-        refuse_rows(np.isinf(numbers), f"`{name}` is infinite in <rows>. Give finite values.")
+            refuse_rows(np.isnan(numbers), _missing_message(name))
+        refuse_rows(np.isinf(numbers), f"{argument(name)} is infinite in <rows>. Give finite values.")
         return numbers
 
     def quantity(self, name: str, column: Column) -> np.ndarray:
         """Numbers whose origin and unit do not matter, so that a date or a duration may count as its days."""
         values = self.array(name, column)
-        return self.numbers(name, as_days(name, values) if holds_dates(values) else values)
+        return self.numbers(name, as_days(argument(name), values) if holds_dates(values) else values)
 
     def weights(self, name: str, column: Column, *, allow_missing: bool = False) -> np.ndarray:
         weights = self.numbers(name, column, allow_missing=allow_missing)
-        refuse_rows(weights < 0, f"`{name}` is negative in <rows>. Weights must be 0 or more.")
+        refuse_rows(weights < 0, f"{argument(name)} is negative in <rows>. Weights must be 0 or more.")
         if not (weights > 0).any():
-            raise InputError(f"`{name}` is 0 in every row, which leaves nobody. Give some rows a positive weight.")
+            raise InputError(
+                f"{argument(name)} is 0 in every row, which leaves nobody. Give some rows a positive weight."
+            )
         return weights
 
     def factor(self, name: str, column: Column, known: Iterable[Label] = ()) -> Factor:
         """A column of labels. Spellings of one label become the `known` one, or else the commonest."""
-        spelt, known = self.ids(name, column), list(known)
+        spelt = self.ids(name, column)
+        known = list(known)
         if not known and not any(isinstance(level, str) for level in spelt.levels):
             return spelt
         unified = unify(spelt.levels, np.bincount(spelt.codes), known)
-        self.notes = (*self.notes, *unified.notes(f"`{name}`"))
+        self.notes = (*self.notes, *unified.notes(argument(name)))
         position = {label: code for code, label in enumerate(dict.fromkeys(unified.labels))}
         recode = np.array([position[label] for label in unified.labels], np.int32)
         return Factor(recode[spelt.codes], tuple(position))
@@ -111,7 +113,7 @@ class ColumnReader:
     def ids(self, name: str, column: Column) -> Factor:
         """A column in which every spelling is a value of its own."""
         values = self.array(name, column)
-        refuse_rows(_is_missing(values), _MISSING.format(name=name))
+        refuse_rows(_is_missing(values), _missing_message(name))
         if values.dtype.kind in "biuf":
             levels, codes = np.unique(values, return_inverse=True)
         else:
@@ -120,11 +122,12 @@ class ColumnReader:
             try:
                 codes, levels = pd.factorize(values.astype(str) if values.dtype.kind in "mM" else values, sort=True)
             except TypeError as error:
-                raise InputError(f"`{name}` must hold one label in each row, as text or a number ({error}).") from None
+                raise InputError(
+                    f"{argument(name)} must hold one label in each row, as text or a number ({error})."
+                ) from None
         factor = Factor(codes.astype(np.int32), tuple(map(as_label, levels.tolist())))
         if marks := [level for level in factor.levels if is_missing_mark(level)]:
-            written = f"<rows>, written {marks[0]!r}"
-            refuse_rows(factor.is_in(set(marks)), _MISSING.format(name=name).replace("<rows>", written))
+            refuse_rows(factor.is_in(set(marks)), _missing_message(name, f", written {marks[0]!r}"))
         return factor
 
     def crossed(self, name: str, table: Table) -> Factor:
@@ -137,8 +140,8 @@ class ColumnReader:
             self.index, self.index_from = index, name
         elif not index.equals(self.index):
             raise InputError(
-                f"The pandas indexes of `{name}` and `{self.index_from}` differ, so their rows may be different "
-                "subjects. Rows match by position: put both in one order (with .loc or .reindex), or pass "
+                f"The pandas indexes of {argument(name)} and {argument(self.index_from)} differ, so their rows may be "
+                "different subjects. Rows match by position: put both in one order (with .loc or .reindex), or pass "
                 ".to_numpy() if they already are."
             )
 
@@ -172,7 +175,8 @@ def named_columns(name: str, table: Table) -> dict[Label, Column] | None:
     columns = {as_label(key): column for key, column in pairs}
     if not 0 < len(columns) == len(pairs):
         raise InputError(
-            f"`{name}` needs at least one column, and a different name for each; it has {[key for key, _ in pairs]}."
+            f"{argument(name)} needs at least one column, and a different name for each; it has "
+            f"{[key for key, _ in pairs]}."
         )
     return columns
 
@@ -227,6 +231,10 @@ def table_like(original: Table, columns: dict[Label, np.ndarray]) -> Table:
     return np.column_stack(list(columns.values()))
 
 
+def _missing_message(name: str, aside: str = "") -> str:
+    return f"{argument(name)} is missing in <rows>{aside}. Fill in the values, or remove those rows from every column."
+
+
 def _to_numpy(name: str, column: Column) -> np.ndarray:
     _refuse_lazy(name, column)
     _refuse_records(name, column)
@@ -237,7 +245,7 @@ def _to_numpy(name: str, column: Column) -> np.ndarray:
     try:
         values = np.asarray(column)
     except ValueError as error:
-        raise InputError(f"`{name}` is not a column of single values: {error}") from None
+        raise InputError(f"{argument(name)} is not a column of single values: {error}") from None
     # NumPy turns a list that mixes text with numbers or NaN into text throughout.
     return np.array(column, object) if isinstance(column, list | tuple) and values.dtype.kind in "US" else values
 
@@ -250,7 +258,7 @@ def _unmasked(column: np.ma.MaskedArray) -> np.ndarray:
 
 def _refuse_lazy(name: str, table: Table) -> None:
     if nw.dependencies.is_polars_lazyframe(table) or nw.dependencies.is_narwhals_lazyframe(table):
-        raise InputError(f"`{name}` is a LazyFrame, which holds no values yet. Call .collect() on it first.")
+        raise InputError(f"{argument(name)} is a LazyFrame, which holds no values yet. Call .collect() on it first.")
 
 
 def _refuse_records(name: str, column: Column) -> None:
@@ -261,7 +269,7 @@ def _refuse_records(name: str, column: Column) -> None:
     if len(fields) == 2 and column.dtype[0].kind == "b":
         call = f"rx.first_transition(y[{fields[1]!r}], y[{fields[0]!r}], horizon=...)"
         remedy = f"For scikit-survival's y, the outcome is {call}."
-    raise InputError(f"`{name}` is a structured array with the fields {fields}, not one column. {remedy}")
+    raise InputError(f"{argument(name)} is a structured array with the fields {fields}, not one column. {remedy}")
 
 
 def _is_pandas(value: object) -> bool:

@@ -41,7 +41,8 @@ def words(text: object) -> str:
 
 def looks_missing(label: Label, among: Collection[Label] = ()) -> bool:
     """Whether `label`, one of a column's labels `among`, is a usual code or word for a value that is not known."""
-    value, values = meaning(label), set(map(meaning, among))
+    value = meaning(label)
+    values = set(map(meaning, among))
     if isinstance(value, str):
         said = words(value)
         if not said:  # punctuation, unless it is the pair + and -

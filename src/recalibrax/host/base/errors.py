@@ -1,12 +1,14 @@
 """Errors, warnings and notes, and the wording that they share."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from recalibrax.host.base.terms import terms_in, worded
+
+_MOST_ROWS_NAMED = 5
 
 
 class ExplainedError(ValueError):
@@ -19,28 +21,78 @@ class ExplainedError(ValueError):
     @property
     def argument(self) -> str | None:
         """The argument that the error is about, such as "floor"; None if it names none."""
-        return next((term.name for term in terms_in(self.template) if term.kind != "feature"), None)
+        return next((term.name for term in terms_in(self.template) if term.kind in ("argument", "setting")), None)
 
 
 class InputError(ExplainedError):
-    """The input cannot be used. The message names the argument, the rows and the remedy."""
+    """The input cannot be used. The message names the argument, the rows and the remedy. It is a `ValueError`.
+
+    Attributes:
+        argument: The name of the argument that it is about, or None if it names none.
+
+    Example:
+        >>> import recalibrax as rx
+        >>> try:
+        ...     rx.first_transition([1, -2], [1, 0], horizon=1)
+        ... except rx.InputError as error:
+        ...     print(error.argument, "|", error)
+        time | `time` is negative in row 1 (counting from 0). Count time from the moment of prediction.
+    """
 
 
 class NotEstimableError(ExplainedError):
-    """The input is valid, but the estimate does not exist for it."""
+    """The input is valid, but the estimate does not exist for it. It is a `ValueError`.
+
+    A category with no events is one cause, and predictions that separate the outcomes perfectly are another. The
+    message says which it is, and what can be estimated instead. A simulation should catch this error and count it.
+    """
 
 
 class ExtrapolationWarning(UserWarning):
-    """New predictions lie far outside those that the update was fitted on."""
+    """New predictions lie far outside those that the update was fitted on. They are updated all the same.
+
+    Far means that a log-ratio is beyond the fitted range by a quarter of its width, and by at least 0.5.
+
+    Attributes:
+        rows: The positions of those predictions, counting from 0.
+    """
+
+    def __init__(self, message: str, rows: Sequence[int] = ()) -> None:
+        super().__init__(message)
+        self.rows = rows
+
+    @classmethod
+    def about(cls, rows: Sequence[int], first: str | None = None) -> "ExtrapolationWarning":
+        """The warning for these `rows`. `first` says where the first one is, for a reader who counts otherwise."""
+        first = first or f"row {rows[0]}, counting from 0"
+        message = (
+            f"The log-ratios of {plural(len(rows), 'row')} (the first is {first}) lie far outside those that the "
+            "update was fitted on. Their updated risks are an extrapolation."
+        )
+        return cls(message, rows)
 
 
 class UnreliableIntervalWarning(UserWarning):
-    """Too many bootstrap replicates failed for an interval to be given."""
+    """Too many bootstrap replicates failed for an interval to be given, so its ends are NaN.
+
+    The bootstrap's `notes` and `failures` say why they failed.
+    """
 
 
 @dataclass(frozen=True)
 class Note:
-    """Something to know about a result: a stable `code`, and a sentence that says what to do."""
+    """Something to know about a result, which did not stop it. Results list theirs in `notes`, and print them last.
+
+    Attributes:
+        code: A stable name for the kind of note, such as "few_events". Programs should test this.
+        message: Sentences that say what was found and what to do. Their wording may change.
+
+    Example:
+        >>> import recalibrax as rx
+        >>> outcome = rx.observed([0, 1, 1, 0], sampling_weights=[1, 1, 0, 0])
+        >>> outcome.notes
+        (Note(code='left_out', message='2 rows of sampling weight 0 are left out.'),)
+    """
 
     code: str
     message: str
@@ -59,8 +111,14 @@ class Note:
 
 
 def listing(items: Iterable[object], most: int = 12) -> str:
+    """The first few items as Python writes them, and how many more there are."""
     shown = [repr(item) for item in items]
-    return ", ".join(shown[:most]) + (f" and {len(shown) - most:,} more" if len(shown) > most else "")
+    return _and_more(shown[:most], len(shown))
+
+
+def _and_more(shown: Sequence[str], total: int) -> str:
+    text = ", ".join(shown)
+    return f"{text} and {total - len(shown):,} more" if total > len(shown) else text
 
 
 def plural(count: int, noun: str) -> str:
@@ -80,7 +138,7 @@ class RowsError(InputError):
 
     def reworded(self, noun: str, numbers: np.ndarray, aside: str = "") -> str:
         """The template, with the rows named by these `numbers`."""
-        shown = ", ".join(map(str, numbers[:5])) + (f" and {len(numbers) - 5:,} more" if len(numbers) > 5 else "")
+        shown = _and_more([str(number) for number in numbers[:_MOST_ROWS_NAMED]], len(numbers))
         return self.unplaced.replace("<rows>", f"{noun}{'s' if len(numbers) > 1 else ''} {shown}{aside}")
 
 

@@ -37,7 +37,10 @@ _TRUTHS = {"true": True, "false": False}
 
 def as_label(value: object) -> Label:
     """A plain Python label that JSON can hold. 1.0 becomes 1."""
-    value = value.item() if isinstance(value, np.generic) else float(value) if isinstance(value, Decimal) else value
+    if isinstance(value, np.generic):
+        value = value.item()
+    elif isinstance(value, Decimal):
+        value = float(value)
     if isinstance(value, float) and value.is_integer():
         return int(value)
     if isinstance(value, bytes):
@@ -81,7 +84,8 @@ def to_label(value: object) -> Label:
 
 def to_code(value: object) -> Label:
     """As `to_label`, but "410.0" stays text too, since it may be another code than 410."""
-    label, text = to_label(value), clean(value)
+    label = to_label(value)
+    text = clean(value)
     return text if isinstance(label, int) and re.search("[.,]", text) else label
 
 
@@ -134,13 +138,15 @@ def unify(
     >>> unify(["Death", "death ", "1", 1], np.array([1, 5, 2, 2])).labels
     ['death', 'death', 1, 1]
     """
-    known, values = list(known), _values(spellings)
+    known = list(known)
+    values = _values(spellings)
     fold = fold and not _holds_mixed_case_ids(values)
     keys = [_without_case(value) for value in values] if fold else values
     if not known and len(set(keys)) == len(keys):
         return Unified(list(spellings) if typed else values, [])
 
-    sharing, chosen = Counter(keys), dict[Label, Label]()
+    sharing = Counter(keys)
+    chosen: dict[Label, Label] = {}
     for i in np.argsort(counts, kind="stable").tolist():  # the commonest comes last, and stays
         chosen[keys[i]] = spellings[i] if typed and sharing[keys[i]] == 1 else values[i]
     texts = [clean(spelling) for spelling in spellings]

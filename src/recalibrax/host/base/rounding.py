@@ -4,7 +4,15 @@ import numpy as np
 
 _HALF_STEPS = {"float16": 2.0**-10, "bfloat16": 2.0**-7}  # the gap between 1 and the next number
 _SINGLE_STEP = 2.0**-23
-_LEAST_MISS, _MOST_MISS = 1e-5, 0.03
+_LEAST_MISS = 1e-5
+_MOST_MISS = 0.03
+_AT_THE_LIMIT = 1 + 1e-5  # lets a miss of exactly the allowance pass
+_DECIMAL_SLACK = 1e-7  # what float32 does to a decimal
+_NEGLIGIBLE_RISK = 1e-30
+# Relative gaps within which times are tied.
+TIED_TIMES = 1e-13
+_TIED_WITH_MARK = 2e-13
+_TIED_WITH_MARK_IN_FLOAT32 = 2e-7
 
 
 def is_narrow_float(dtype: np.dtype) -> bool:
@@ -24,7 +32,7 @@ def sum_allowance(risks: np.ndarray, categories: int) -> float:
     """
     digits = next((count for count in range(1, 7) if _has_digits(risks, count)), 7)
     allowed = max(categories * 0.5 * 10.0**-digits, 2 * _half_step(risks))
-    return float(np.clip(allowed, _LEAST_MISS, _MOST_MISS)) * (1 + 1e-5)
+    return float(np.clip(allowed, _LEAST_MISS, _MOST_MISS)) * _AT_THE_LIMIT
 
 
 def merge_rounding_ties(times: np.ndarray, marks: list[float], dtype: np.dtype) -> np.ndarray:
@@ -32,22 +40,23 @@ def merge_rounding_ties(times: np.ndarray, marks: list[float], dtype: np.dtype) 
     `marks`. `dtype` is the type that the times came in.
     """
     distinct, codes = np.unique(times, return_inverse=True)
-    apart = np.concatenate([[True], np.diff(distinct) > 1e-13 * np.abs(distinct[1:])])
+    apart = np.concatenate([[True], np.diff(distinct) > TIED_TIMES * np.abs(distinct[1:])])
     merged = distinct[apart][np.cumsum(apart) - 1]
     for mark in marks:
         if dtype.name in _HALF_STEPS:  # so coarse that the next number is another day
             with np.errstate(over="ignore"):
                 tied = merged == float(np.array(mark).astype(dtype))
         else:
-            tied = np.abs(merged - mark) <= (2e-7 if dtype == np.float32 else 2e-13) * abs(mark)
+            gap = _TIED_WITH_MARK_IN_FLOAT32 if dtype == np.float32 else _TIED_WITH_MARK
+            tied = np.abs(merged - mark) <= gap * abs(mark)
         merged[tied] = mark
     return merged[codes]
 
 
 def _has_digits(risks: np.ndarray, count: int) -> bool:
     """Whether `count` significant digits, or fewer, spell every risk. The slack lets decimals survive float32."""
-    scale = 10.0 ** np.floor(np.log10(np.maximum(risks, 1e-30)) + 1)
-    return bool(np.abs(risks - (risks / scale).round(count) * scale).max() < 1e-7)
+    scale = 10.0 ** np.floor(np.log10(np.maximum(risks, _NEGLIGIBLE_RISK)) + 1)
+    return bool(np.abs(risks - (risks / scale).round(count) * scale).max() < _DECIMAL_SLACK)
 
 
 def _half_step(risks: np.ndarray) -> float:

@@ -7,6 +7,9 @@ from recalibrax.host.base.doubts import looks_censored, looks_event_free, looks_
 from recalibrax.host.base.errors import InputError, Note, listing, suggestion
 from recalibrax.host.base.labels import Label, as_labels, meaning, spelt_as
 from recalibrax.host.base.target import NONE, Target
+from recalibrax.host.base.terms import advice, argument, feature, setting
+
+TIMED_OUTCOME = feature("first_transition", "rx.first_transition(time, event, horizon=...)")
 
 
 @dataclass(frozen=True)
@@ -25,10 +28,10 @@ class Statuses:
         for event in events:
             if event != NONE and spelt_as(event, self.censored) in self.censored:
                 others = [label for label in self.found if label not in self.censored]
-                remedy = f"`event={others[0]!r}`" if len(others) == 1 else "`event=`"
+                remedy = setting("event", others[0]) if len(others) == 1 else setting("event")
                 raise InputError(
                     f"The label {event!r} is taken both as the event and as a censoring. {self.described()} Name the "
-                    f"event with {remedy}, or correct `censored=`."
+                    f"event with {remedy}, or correct {setting('censored')}."
                 )
 
     def refuse_doubtful(self, competing: Iterable[Label], target: Target) -> None:
@@ -36,14 +39,19 @@ class Statuses:
         if not doubtful:
             return
         if target.kind == "observed":
-            censor = "use rx.first_transition(time, event, horizon=...)"
+            censor = f"use {TIMED_OUTCOME}"
         else:
-            censor = f"set `censored={[*self.censored, *doubtful]!r}`"
+            censor = f"set {setting('censored', [*self.censored, *doubtful])}"
         raise InputError(
             f"The outcome {listing(doubtful)} would count as a competing event, but looks like a missing value or a "
-            f"censoring. If follow-up ended there, {censor}. If the outcome is not known, remove the rows that hold "
-            f"{doubtful!r}. If it does compete, set `competing={doubtful!r}`."
+            f"censoring. If follow-up ended there, {censor}. If the outcome is not known, {removing_rows(doubtful)}. "
+            f"If it does compete, set {setting('competing', doubtful)}."
         )
+
+
+def removing_rows(labels: list[Label]) -> str:
+    """The remedy for labels that mean a missing outcome."""
+    return advice("remove_rows", f"remove the rows that hold {labels!r}", labels)
 
 
 def read_statuses(
@@ -53,7 +61,9 @@ def read_statuses(
     censored = tuple(censored)
     declared = [spelt_as(label, found) for label in as_labels(() if competing is None else competing)]
     if both := [label for label in declared if label in censored]:
-        raise InputError(f"{listing(both)} cannot be both a censoring and in `competing=`. Keep one of the two.")
+        raise InputError(
+            f"{listing(both)} cannot be both a censoring and in {setting('competing')}. Keep one of the two."
+        )
     has_zero = 0 in map(meaning, found)
 
     def is_doubtful(label: Label) -> bool:
@@ -78,15 +88,17 @@ def censoring_labels(found: Sequence[Label], censored: object, column_name: obje
     missed += [suggestion(label, texts) for label in absent]
     if any(missed):
         raise InputError(
-            f"`censored={censored!r}` seems to miss a censoring. {listed}{max(missed, key=len)} List every label of a "
-            "censoring."
+            f"{setting('censored', censored)} seems to miss a censoring. {listed}{max(missed, key=len)} List every "
+            "label of a censoring."
         )
     like_r = 0 in map(meaning, absent) and {1, 2} <= set(map(meaning, others))
     if absent and (absent == stated or like_r):
-        hint = " If 1 is censored and 2 is dead, as R's survival allows, set `censored=1`." if like_r else ""
+        hint = (
+            f" If 1 is censored and 2 is dead, as R's survival allows, set {setting('censored', 1)}." if like_r else ""
+        )
         raise InputError(
-            f"The censoring label {listing(absent)} matches no value of `event`. {listed}{hint} Use `censored=None` "
-            "if nobody is censored."
+            f"The censoring label {listing(absent)} matches no value of {argument('event')}. {listed}{hint} Use "
+            f"{setting('censored', None)} if nobody is censored."
         )
     return [label for label in stated if label in found]
 
@@ -95,16 +107,16 @@ def _usual_censoring_labels(found: Sequence[Label], column_name: object, listed:
     labels = [label for label in found if meaning(label) in (0, "censored")]
     if not labels:
         raise InputError(
-            f"No value of `event` is 0, False or 'censored', so it is unclear who is censored. {listed} Give the "
-            "label with `censored=` (R's survival also codes 1 = censored, 2 = dead), or `censored=None` if "
-            "nobody is."
+            f"No value of {argument('event')} is 0, False or 'censored', so it is unclear who is censored. {listed} "
+            f"Give the label with {setting('censored')} (R's survival also codes 1 = censored, 2 = dead), or "
+            f"{setting('censored', None)} if nobody is."
         )
     if is_censoring_indicator(column_name, found):
         others = [label for label in found if label not in labels] or [1]
         raise InputError(
             f"The name {column_name!r} suggests that 0 is the event and {listing(others)} a censoring, the reverse of "
-            f"the default. If so, set `censored={others!r}`, and name the event with `event=0`. If 0 is the "
-            "censoring, set `censored=0`."
+            f"the default. If so, set {setting('censored', others)}, and name the event with {setting('event', 0)}. "
+            f"If 0 is the censoring, set {setting('censored', 0)}."
         )
     return labels
 

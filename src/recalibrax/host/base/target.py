@@ -8,12 +8,27 @@ from recalibrax.host.base.labels import Label, spelt_as
 
 NONE = "none"  # the category of no transition
 
+TargetKind = Literal["observed", "first_transition", "state_occupied"]
+
 
 @dataclass(frozen=True)
 class Target:
-    """The kind of outcome, the origin state, the landmark and the horizon. None means not stated."""
+    """What a prediction is about. Every outcome has one, and an update refuses an outcome with another.
 
-    kind: Literal["observed", "first_transition", "state_occupied"]
+    Attributes:
+        kind: "observed" for labels that are known for everyone, "first_transition" for the first event by the horizon,
+            or "state_occupied" for the state at the horizon.
+        horizon: The time that is predicted, on the data's own clock. Here and below, None means not stated.
+        origin: The state that subjects are in when the prediction is made.
+        landmark: The time at which it is made.
+        time_unit: A label for the times, such as "months". Nothing is converted.
+
+    Example:
+        >>> print(Target("state_occupied", horizon=60, origin="well", landmark=12, time_unit="months"))
+        state occupied at 60 months, from well, with the landmark at 12 months
+    """
+
+    kind: TargetKind
     horizon: float | None = None
     origin: Label | None = None
     landmark: float | None = None
@@ -33,12 +48,14 @@ class Target:
         return ", ".join(parts)
 
     def time(self, value: float) -> str:
+        """A time in words, with the unit if there is one."""
         return f"{value:.12g} {self.time_unit}" if self.time_unit else f"time {value:.12g}"
 
     def require_same(self, other: "Target") -> None:
         """Refuse a target that contradicts this one. Fully observed labels may stand for either kind."""
         for field in fields(self):
-            mine, theirs = getattr(self, field.name), getattr(other, field.name)
+            mine = getattr(self, field.name)
+            theirs = getattr(other, field.name)
             if field.name == "landmark" and "observed" not in (self.kind, other.kind):
                 mine, theirs = mine or 0, theirs or 0
             if field.name == "origin" and mine is not None and theirs is not None:

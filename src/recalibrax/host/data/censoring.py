@@ -22,6 +22,9 @@ from recalibrax.host.base.columns import (
 from recalibrax.host.base.errors import InputError, NotEstimableError
 from recalibrax.host.base.limits import MAX_COX_COLUMNS
 from recalibrax.host.base.runtime import compiled, padded_part, padded_size, put
+from recalibrax.host.base.terms import argument, feature
+
+CENSORING_STRATA = feature("censoring_strata", "`strata`")  # a bootstrap has an argument of that name too
 
 _fit_cox = compiled(cox.fit)
 
@@ -51,9 +54,20 @@ class ByRisk:
 
 @dataclass(frozen=True, eq=False)
 class KaplanMeier:
-    """Censoring weights from Kaplan-Meier curves, one for each combination of `strata`.
+    """Censoring weights from a Kaplan-Meier curve of the censorings, whatever the predictions.
 
-    With `by_state`, a state-occupied target has a censoring hazard for each current state.
+    They assume that within a stratum, censoring is independent of the outcome and of the predicted risk. Results test
+    the latter, and have a note if it fails. An event comes before a censoring at the same time.
+
+    Args:
+        strata: A column (n,), matrix, frame or mapping. Each combination of its values has a curve of its own.
+        by_state: For a state-occupied target, whether each current state has a censoring hazard of its own.
+
+    Example:
+        >>> import recalibrax as rx
+        >>> censoring = rx.KaplanMeier(strata=["a", "a", "b", "b"])
+        >>> rx.first_transition([1, 3, 2, 3], [0, 0, 1, 0], horizon=2.5, censoring=censoring).weights.tolist()
+        [0.0, 2.0, 1.0, 1.0]
     """
 
     strata: Table = None
@@ -62,9 +76,24 @@ class KaplanMeier:
 
 @dataclass(frozen=True, eq=False)
 class Cox:
-    """Censoring weights from a Cox model, with Breslow ties and a baseline for each stratum (and state).
+    """Censoring weights from a Cox model of the censorings (Robins and Finkelstein 2000), with Breslow's ties.
 
-    Text and categorical `covariates` become treatment dummies.
+    Use it when drop-out depends on things that the predictions do not hold. It assumes proportional hazards of
+    censoring. Standard errors include the estimation of the model, and the bootstrap refits it.
+
+    Args:
+        covariates: A column (n,), matrix (n, p), frame or mapping, measured at the start. Text and categorical
+            columns become treatment dummies, and dates become days.
+        strata: A column (n,), matrix, frame or mapping. Each combination of its values has a baseline of its own.
+        by_state: For a state-occupied target, whether each current state has a baseline of its own.
+
+    Example:
+        >>> import recalibrax as rx
+        >>> cohort = rx.datasets.mgus2()
+        >>> censoring = rx.Cox(cohort[["age", "sex"]])
+        >>> outcome = rx.first_transition(cohort["time"], cohort["event"], horizon=120, censoring=censoring)
+        >>> round(float(outcome.weights.mean()), 1)
+        1.0
     """
 
     covariates: Table
@@ -74,7 +103,18 @@ class Cox:
 
 @dataclass(frozen=True, eq=False)
 class KnownWeights:
-    """The user's own censoring weights. Standard errors and the bootstrap hold them fixed."""
+    """Your own censoring weights. Standard errors and the bootstrap hold them fixed, and so ignore their estimation.
+
+    Args:
+        weights: The inverse of each subject's chance of staying uncensored until the event or the horizon (n,). It
+            must be positive where the status is known. Elsewhere it may be missing, and is set to 0.
+
+    Example:
+        >>> import recalibrax as rx
+        >>> censoring = rx.KnownWeights([1, 0, 1.4, 1.6])
+        >>> rx.first_transition([1, 1, 2, 3], [1, 0, 2, 0], horizon=2.5, censoring=censoring).weights.tolist()
+        [1.0, 0.0, 1.4, 1.6]
+    """
 
     weights: Column
 
@@ -139,11 +179,13 @@ def read_censoring(censoring: Censoring, rows: ColumnReader, *, by_state: bool) 
         )
     if not isinstance(censoring, ByRisk | KaplanMeier | Cox):
         raise InputError(
-            "`censoring` must be rx.ByRisk(), rx.KaplanMeier(), rx.Cox(covariates) or rx.KnownWeights(weights), not "
-            f"{censoring!r:.60}."
+            f"{argument('censoring')} must be rx.ByRisk(), rx.KaplanMeier(), rx.Cox(covariates) or "
+            f"rx.KnownWeights(weights), not {censoring!r:.60}."
         )
     method = "Kaplan-Meier weights" + (" within groups of predicted risk" if isinstance(censoring, ByRisk) else "")
-    given, strata, covariates = [], None, None
+    given = []
+    strata = None
+    covariates = None
     if isinstance(censoring, Cox):
         covariates = _design(censoring.covariates, rows)
         given.append(_names("covariates", censoring.covariates))
@@ -181,13 +223,15 @@ def fit_censoring(
     if plan.covariates is None:
         return KaplanMeierModel(sets)
     kept = follow_up.by_stay(np.asarray(sampling)[: len(plan.covariates)]) > 0
-    raw, covariates = follow_up.by_stay(plan.covariates)[kept], np.zeros((len(sets.last), plan.covariates.shape[1]))
+    raw = follow_up.by_stay(plan.covariates)[kept]
+    covariates = np.zeros((len(sets.last), plan.covariates.shape[1]))
     covariates[np.flatnonzero(kept)] = (raw - raw.mean(0)) / np.where(np.ptp(raw, axis=0) > 0, raw.std(0), np.inf)
     model, converged = _fit_cox(sets, put(covariates), sampling)
     if not converged:
         raise NotEstimableError(
             "The Cox model of censoring did not converge; a covariate may have a wild value, or predict the order of "
-            "the censorings perfectly. Check their ranges, use fewer covariates, or rx.KaplanMeier with strata."
+            f"the censorings perfectly. Check their ranges, use fewer covariates, or {feature('KaplanMeier')} with "
+            "strata."
         )
     return model
 
@@ -199,8 +243,8 @@ def _design(covariates: Table, rows: ColumnReader) -> np.ndarray:
         added = 1 if factor is None else len(factor.levels) - 1
         if len(columns) + added > MAX_COX_COLUMNS:
             raise InputError(
-                f"`{title}` adds {added:,} columns to the Cox model, which is limited to {MAX_COX_COLUMNS}. "
-                "If it holds numbers as text, convert it; if it names sites, use it as `strata`."
+                f"{argument(title)} adds {added:,} columns to the Cox model, which is limited to {MAX_COX_COLUMNS}. "
+                f"If it holds numbers as text, convert it; if it names sites, use it as {CENSORING_STRATA}."
             )
         columns += (
             [rows.quantity(title, column)] if factor is None else [factor.codes == level + 1 for level in range(added)]

@@ -11,8 +11,9 @@ from recalibrax.host.base.errors import InputError, listing, refuse_rows, sugges
 from recalibrax.host.base.labels import Label, as_labels, meaning, spelt_as
 from recalibrax.host.base.limits import MAX_CATEGORIES
 from recalibrax.host.base.target import NONE
+from recalibrax.host.base.terms import advice, argument, risk_name, setting
 from recalibrax.host.data.outcome import Outcome
-from recalibrax.host.data.risks import coherent, complement, read_risks, remainder
+from recalibrax.host.data.risks import PREDICTIONS, coherent, complement, read_risks, remainder
 
 Columns = Table  # a dict of label to column, or a single column
 
@@ -63,7 +64,8 @@ class Coding:
             return column_like(predictions if named is None else named[name_of[self.categories[1]]], probabilities[1])
         if named is not None:
             name_of = {label: label for label in self.categories if label not in name_of} | name_of
-        by_label, zeros = dict(zip(self.categories, probabilities, strict=True)), np.zeros(probabilities.shape[1])
+        by_label = dict(zip(self.categories, probabilities, strict=True))
+        zeros = np.zeros(probabilities.shape[1])
         return table_like(predictions, {name: by_label.get(label, zeros.copy()) for label, name in name_of.items()})
 
     def observed_codes(self, outcome: Outcome) -> np.ndarray:
@@ -86,8 +88,8 @@ class Coding:
                 refuse_rows(
                     (codes == levels.index(label)) & outcome.kept,
                     f"The outcome {label!r}, observed in <rows>, {problem}. The columns are "
-                    f"{listing(self.categories)}; name each column after its "
-                    f"label.{suggestion(label, self.categories)}",
+                    f"{listing(self.categories)}; {advice('label_columns', 'name each column after its label')}."
+                    f"{suggestion(label, self.categories)}",
                 )
         recode = [self.categories.index(label) if label in self.categories else 0 for label in spelt.values()]
         return np.array([*recode, 0], np.int32)[codes]
@@ -106,12 +108,12 @@ class Coding:
         extra = [label for label in columns if label not in self.categories + self.dropped]
         if absent or extra:
             problem = f"lacks {listing(absent)}" if absent else f"also has {listing(extra)}"
-            raise InputError(f"`predictions` must have the columns {listing(self.categories)}, but {problem}.")
-        risks = {label: read_risks(rows, f"predictions[{label!r}]", column) for label, column in columns.items()}
+            raise InputError(f"{PREDICTIONS} must have the columns {listing(self.categories)}, but {problem}.")
+        risks = {label: read_risks(rows, risk_name(label), column) for label, column in columns.items()}
         for label in self.dropped:
             refuse_rows(
                 np.asarray(risks.get(label, 0)) > 0,
-                f"`predictions[{label!r}]` is positive in <rows>, but the update was fitted where it was 0 for "
+                f"{argument(risk_name(label))} is positive in <rows>, but the update was fitted where it was 0 for "
                 "everyone. Refit on a cohort in which it is possible.",
             )
         return np.stack([risks[label] if label in risks else remainder(risks) for label in self.categories])
@@ -122,7 +124,7 @@ class Coding:
             return np.stack([1 - risk, risk])
         event = spelt_as(self.categories[1], columns)
         check_choice("event", event, columns)
-        risk = read_risks(rows, f"predictions[{event!r}]", columns[event])
+        risk = read_risks(rows, risk_name(event), columns[event])
         return np.stack([complement(risk, [column for label, column in columns.items() if label != event]), risk])
 
 
@@ -140,28 +142,26 @@ def read_columns(predictions: Table, categories: Sequence[Label] | None, known: 
         if named is not None:
             return dict(zip(_matched(named, known), named.values(), strict=True))
         if len(getattr(predictions, "shape", ())) == 2 and predictions.shape[1] > 1:
-            raise InputError("`predictions` is a matrix, so name its columns in order with `categories=`.")
+            raise InputError(f"{PREDICTIONS} is a matrix, so name its columns in order with {setting('categories')}.")
         return predictions
     labels = as_labels(categories)
     if len(set(labels)) < len(labels):
-        raise InputError(f"`categories` repeats a label: {listing(labels)}.")
+        raise InputError(f"{argument('categories')} repeats a label: {listing(labels)}.")
     labels = tuple(_matched(labels, known))
     if named is not None:
         named = dict(zip(_matched(named, labels), named.values(), strict=True))
         if set(labels) != set(named):
             raise InputError(
-                f"`categories` is {listing(labels)}, but the columns of `predictions` are named {listing(named)}. "
-                "Rename the columns, or pass a plain matrix."
+                f"{argument('categories')} is {listing(labels)}, but the columns of {PREDICTIONS} are named "
+                f"{listing(named)}. Rename the columns, or pass a plain matrix."
             )
         return {label: named[label] for label in labels}
-    matrix = (
-        predictions
-        if isinstance(predictions, np.ndarray)
-        else np.array(predictions, None if hasattr(predictions, "shape") else object)
-    )
+    matrix = predictions
+    if not isinstance(matrix, np.ndarray):
+        matrix = np.array(predictions, None if hasattr(predictions, "shape") else object)
     if matrix.ndim != 2 or matrix.shape[1] != len(labels):
         raise InputError(
-            f"`predictions` has shape {matrix.shape}, but needs a row for each subject and a column for each of "
+            f"{PREDICTIONS} has shape {matrix.shape}, but needs a row for each subject and a column for each of "
             f"{listing(labels)}."
         )
     return dict(zip(labels, matrix.T, strict=True))
@@ -172,5 +172,5 @@ def _matched(names: Iterable[Label], labels: Sequence[Label]) -> list[Label]:
     names = list(names)
     matched = [spelt_as(name, labels) for name in names]
     if twice := [name for name, label in zip(names, matched, strict=True) if matched.count(label) > 1]:
-        raise InputError(f"The columns {listing(twice)} of `predictions` are for one label. Keep one of them.")
+        raise InputError(f"The columns {listing(twice)} of {PREDICTIONS} are for one label. Keep one of them.")
     return matched

@@ -12,6 +12,9 @@ from recalibrax.host.base.target import Target
 from recalibrax.host.data.outcome import Outcome
 from recalibrax.host.data.predictions import Coding, Predictions
 
+UNIT_WEIGHT = 1e-9  # a weight this near 1 is no weight
+_SAME_MEAN = 1e-9
+
 
 @dataclass(frozen=True, eq=False)
 class CohortSummary:
@@ -44,7 +47,7 @@ class CohortSummary:
         """Whether these are the very same subjects, to judge by their number and their mean predictions."""
         mean = predictions.probabilities @ outcome.subjects.sampling / outcome.subjects.sampling.sum()
         counts = np.bincount(predictions.category[outcome.total_weights > 0], minlength=len(mean))
-        return tuple(counts) == self.counts and np.allclose(mean, self.mean_predicted, rtol=1e-9, atol=0)
+        return tuple(counts) == self.counts and np.allclose(mean, self.mean_predicted, rtol=_SAME_MEAN, atol=0)
 
     def lines(self, coding: Coding) -> list[str]:
         size = f"Cohort: {plural(self.n, 'subject')}"
@@ -58,7 +61,7 @@ class CohortSummary:
             for label, count, seen, mean, low, high in columns
         ]
         censoring = f"Censoring: {self.censoring}. {self.assumption}".strip()
-        if abs(self.max_weight - 1) > 1e-9:
+        if abs(self.max_weight - 1) > UNIT_WEIGHT:
             censoring += f" Largest weight {self.max_weight:.2f}; effective sample size {self.effective_n:,.0f}."
         table = text_table(["category", "subjects", "observed", "mean predicted", "range predicted"], rows)
         return [f"Target: {self.target}", size, table, paragraph(censoring, "  ")]
@@ -69,17 +72,13 @@ class CohortSummary:
         margin = np.maximum((high - low) / 4, 0.5)
         outside = ((log_ratios < low - margin) | (log_ratios > high + margin)).any(0)
         if outside.any():
-            warnings.warn(
-                f"The log-ratios of {plural(int(outside.sum()), 'row')} (the first is row {outside.argmax()}, "
-                "counting from 0) lie far outside those that the update was fitted on. Their updated risks are an "
-                "extrapolation.",
-                ExtrapolationWarning,
-                stacklevel=3,
-            )
+            warnings.warn(ExtrapolationWarning.about(np.flatnonzero(outside).tolist()), stacklevel=3)
 
 
 def describe_cohort(predictions: Predictions, log_ratios: np.ndarray, outcome: Outcome) -> CohortSummary:
-    count, weights, sampling = len(predictions.probabilities), outcome.total_weights, outcome.subjects.sampling
+    count = len(predictions.probabilities)
+    weights = outcome.total_weights
+    sampling = outcome.subjects.sampling
     return CohortSummary(
         target=outcome.target,
         n=int(outcome.kept.sum()),

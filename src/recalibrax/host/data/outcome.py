@@ -10,37 +10,39 @@ from recalibrax.core.kaplan_meier import KaplanMeierModel
 from recalibrax.core.weighting import Weighting, Weights
 from recalibrax.host.base.columns import ColumnReader, Factor, Label, present_levels
 from recalibrax.host.base.display import Readable, text_table
-from recalibrax.host.base.errors import Note, plural, refuse_rows
+from recalibrax.host.base.errors import Note, plural
 from recalibrax.host.base.runtime import HoldsDeviceArrays, compiled, in_float64, padded_size, put
 from recalibrax.host.base.target import Target
 from recalibrax.host.data import lost_mass
-from recalibrax.host.data.censoring import NO_CENSORING, CensoringPlan, FollowUp, fit_censoring, risk_sets
+from recalibrax.host.data.censoring import NO_CENSORING, fit_censoring, risk_sets
+from recalibrax.host.data.subjects import UNKNOWN, Subjects
+from recalibrax.host.data.weight_checks import balance_notes, large_weight_notes, supplied_weights
 
-UNKNOWN = -1
 FEW_CLUSTERS = 50
 DEPENDENT_CENSORING = "censoring_depends_on_prediction"  # the code of a note
-LARGE_WEIGHT = 10.0  # times the mean weight
-UNBALANCED = 0.1  # how far the mean of Cox weights may be from 1
-
-
-@dataclass(frozen=True, eq=False)
-class Subjects:
-    """What is known about each row before any model is fitted."""
-
-    target: Target
-    status: Factor  # the category at the horizon; its code is UNKNOWN after an early censoring
-    rows: ColumnReader
-    sampling: np.ndarray  # mean 1 over the rows that are not left out
-    cluster: Factor | None
-    follow_up: FollowUp | None = None
-    censoring: CensoringPlan = NO_CENSORING
-    stays: FollowUp | None = None  # for state occupied, whether or not the censoring model uses them
+_UNWEIGHTED = 1e-12  # how far from 1 rounding can leave a weight
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Outcome(Readable, HoldsDeviceArrays):
-    """Each subject's category at the horizon, and censoring weights. Made by `observed`, `first_transition` or a
-    `History`.
+    """Each subject's category at the horizon, with the weights that make up for censoring.
+
+    Make one with `observed`, `first_transition` or a `History`, and pass it with the predictions to `assess`, `update`
+    and the rest. Print it to check the counts and the censoring model first.
+
+    Attributes:
+        weights: The censoring weights (n,): 0 where the status is unknown, and else the inverse of the chance of
+            having stayed uncensored. The default model's groups of risk need predictions, so here it has none; read
+            the weights that an analysis used from its result.
+        notes: What to know about the weights, such as that a few are large.
+
+    Example:
+        >>> import recalibrax as rx
+        >>> outcome = rx.first_transition([1, 1, 2, 3], ["ill", "censored", "dead", "censored"], horizon=2.5)
+        >>> outcome.category.tolist()
+        ['ill', None, 'dead', 'none']
+        >>> outcome.n, outcome.n_unknown, outcome.max_weight
+        (4, 1, 1.5)
     """
 
     subjects: Subjects
@@ -51,6 +53,7 @@ class Outcome(Readable, HoldsDeviceArrays):
 
     @property
     def target(self) -> Target:
+        """What the outcome is about: its kind, horizon, origin and landmark."""
         return self.subjects.target
 
     @property
@@ -88,6 +91,7 @@ class Outcome(Readable, HoldsDeviceArrays):
 
     @property
     def max_weight(self) -> float:
+        """The largest of the `total_weights`. A subject with weight 10 stands for ten."""
         return float(self.total_weights.max())
 
     @property
@@ -128,7 +132,7 @@ class Outcome(Readable, HoldsDeviceArrays):
     @property
     def is_plain(self) -> bool:
         """Unweighted and unclustered, so that the likelihood is a true one."""
-        return self.clusters is None and bool(np.allclose(self.total_weights[self.kept], 1, rtol=0, atol=1e-12))
+        return self.clusters is None and bool(np.allclose(self.total_weights[self.kept], 1, rtol=0, atol=_UNWEIGHTED))
 
     @property
     def size(self) -> int:
@@ -163,7 +167,8 @@ class Outcome(Readable, HoldsDeviceArrays):
     @in_float64()
     def restricted(self, inside: np.ndarray, *, rescale: bool = True) -> "Outcome":
         """The subgroup where `inside` holds, with the censoring model as it is. A cluster that is all of it is none."""
-        sampling, cluster = self.subjects.sampling, self.subjects.cluster
+        sampling = self.subjects.sampling
+        cluster = self.subjects.cluster
         inside = inside & self.kept
         domain = inside / (sampling[inside].mean() if rescale else 1.0)
         if cluster is not None and np.ptp(cluster.codes[inside]) == 0:
@@ -176,21 +181,22 @@ class Outcome(Readable, HoldsDeviceArrays):
         return replace(part, notes=(*inherited, *_weight_notes(part)))
 
     def summary(self) -> str:
+        """The target, each category's count and weighted share, the censoring model and the notes."""
         codes, levels = self.subjects.status
         shares = np.bincount(codes + 1, self.total_weights, len(levels) + 1)[1:] / self.total_weights.sum()
         table = [
             [str(level), f"{self.counts.get(level, 0):,}", f"{share:.3f}"]
             for level, share in zip(levels, shares, strict=True)
         ]
-        ungrouped = self.subjects.censoring.by_risk and self.risk_groups is None
         lines = [
             f"Outcome: {self.target}",
             f"{plural(int(self.kept.sum()), 'subject')}, {self.n_unknown:,} censored before the horizon",
             text_table(["category", "subjects", "weighted share"], table),
             f"Censoring: {self.subjects.censoring.method}",
-            *["Until there are predictions, these figures use no groups."] * ungrouped,
-            f"Largest weight {self.max_weight:.2f}; effective sample size {self.effective_n:,.0f}",
         ]
+        if self.subjects.censoring.by_risk and self.risk_groups is None:
+            lines.append("Until there are predictions, these figures use no groups.")
+        lines.append(f"Largest weight {self.max_weight:.2f}; effective sample size {self.effective_n:,.0f}")
         return "\n".join([*lines, *(f"Note: {note}" for note in self.notes)])
 
 
@@ -199,14 +205,20 @@ def weigh(subjects: Subjects) -> Outcome:
     """Fit the censoring model, with no groups of risk."""
     if subjects.follow_up is not None:
         subjects = replace(subjects, follow_up=subjects.follow_up._replace(risk_group=None))
-    follow_up, plan, sampling = subjects.follow_up, subjects.censoring, subjects.sampling
-    kept, known = sampling > 0, subjects.status.codes != UNKNOWN
-    size, model = padded_size(len(sampling)), None
+    follow_up = subjects.follow_up
+    plan = subjects.censoring
+    sampling = subjects.sampling
+    kept = sampling > 0
+    known = subjects.status.codes != UNKNOWN
+    size = padded_size(len(sampling))
+    on_device = put(sampling, size)
+
+    model = None
+    fixed = known.astype(np.float64)
     notes: list[Note] = []
-    fixed, on_device = known.astype(np.float64), put(sampling, size)
     if follow_up is not None and plan.known_weights is not None:
         lost_mass.check_follow_up_reaches(follow_up, sampling, subjects.target)
-        fixed, notes = _supplied_weights(plan.known_weights, known, kept)
+        fixed, notes = supplied_weights(plan.known_weights, known, kept)
     elif follow_up is None or known[kept].all():
         subjects = replace(subjects, censoring=NO_CENSORING)
     else:
@@ -242,35 +254,7 @@ def _own_weights(weighting: Weighting) -> Weights:
     return weighting.linearised(jax.numpy.ones_like(weighting.sampling))
 
 
-def _supplied_weights(weights: np.ndarray, known: np.ndarray, kept: np.ndarray) -> tuple[np.ndarray, list[Note]]:
-    refuse_rows(
-        known & kept & ~(weights > 0),
-        "`KnownWeights` is missing or 0 in <rows>, where the status is known. An inverse probability is positive; "
-        "to leave rows out, give them a sampling weight of 0.",
-    )
-    ignored = int((~known & kept & (weights > 0)).sum())
-    message = (
-        f"The supplied weights of {plural(ignored, 'subject')} censored before the horizon were set to 0: their "
-        "status is unknown."
-    )
-    return np.where(known & kept, weights, 0), [Note("weights_of_unknown", message)] if ignored else []
-
-
 def _weight_notes(outcome: Outcome) -> list[Note]:
     mean = outcome.total_weights.sum() / outcome.kept.sum()
-    notes = []
-    if outcome.subjects.censoring.covariates is not None and abs(mean - 1) > UNBALANCED:
-        message = (
-            f"The Cox weights sum to {mean:.0%} of the cohort, not 100%, so the estimates may be badly biased. "
-            "Follow-up may end before the horizon for some values of a covariate: shorten the horizon, or make that "
-            "covariate `strata` to check."
-        )
-        notes.append(Note("unbalanced_weights", message))
-    if outcome.max_weight <= LARGE_WEIGHT * mean:
-        return notes
-    message = (
-        f"The largest weight is {outcome.max_weight:.1f} and the effective sample size is {outcome.effective_n:,.0f}, "
-        "so a few subjects count for much. No weight was capped; consider a shorter horizon or a simpler censoring "
-        "model."
-    )
-    return [*notes, Note("large_weights", message)]
+    notes = [] if outcome.subjects.censoring.covariates is None else balance_notes(mean)
+    return notes + large_weight_notes(mean, outcome.max_weight, outcome.effective_n)

@@ -13,9 +13,18 @@ from recalibrax.host.base.labels import Label, as_label, as_labels, meaning, spe
 from recalibrax.host.base.limits import MAX_CATEGORIES
 from recalibrax.host.base.statuses import competing_note, competing_with
 from recalibrax.host.base.target import NONE
+from recalibrax.host.base.terms import argument, risk_name, setting
 from recalibrax.host.data.coding import Coding, Columns, read_columns, rest_of
 from recalibrax.host.data.outcome import Outcome
-from recalibrax.host.data.risks import NO_JOINT_UPDATE, allowed_miss, coherent, read_risks, remainder
+from recalibrax.host.data.risks import (
+    NO_JOINT_UPDATE,
+    NO_REMAINDER,
+    PREDICTIONS,
+    allowed_miss,
+    coherent,
+    read_risks,
+    remainder,
+)
 
 
 class Predictions(NamedTuple):
@@ -23,7 +32,8 @@ class Predictions(NamedTuple):
     probabilities: np.ndarray  # (K + 1, n)
     category: np.ndarray  # (n,)
     notes: list[Note]
-    why_separate: str = ""  # if not empty, the risks do not sum to 1, and can only be assessed one at a time
+    # If not empty, the risks do not sum to 1 and can only be assessed one at a time. It is a template, with terms.
+    why_separate: str = ""
 
     def rest(self, code: int) -> np.ndarray:
         """The probability of anything but category `code`, with the digits that 1 - p loses near certainty."""
@@ -54,8 +64,8 @@ def read_predictions(
     else:
         if reference is not None:
             raise InputError(
-                "`reference` applies to a joint fit of all the categories; one column is fitted against everything "
-                "else."
+                f"{argument('reference')} applies to a joint fit of all the categories; one column is fitted against "
+                "everything else."
             )
         event = _only_event(outcome) if event is None else spelt_as(as_label(event), known)
         rest = rest_of(event, alone=not competing_with(event, levels, outcome.target))
@@ -64,8 +74,8 @@ def read_predictions(
         check_choice("structural", label, coding.categories + coding.dropped + coding.listed)
     if coding.categories[0] in declared:
         raise InputError(
-            f"The reference {coding.categories[0]!r} must be possible in every row, so it cannot be `structural`. "
-            "Choose another `reference=`."
+            f"The reference {coding.categories[0]!r} must be possible in every row, so it cannot be "
+            f"{argument('structural')}. Choose another {setting('reference')}."
         )
     coding = replace(coding, structural=tuple(label for label in coding.categories if label in declared), floor=floor)
     return code_predictions(coding, columns, outcome, allow_separate=allow_separate)
@@ -94,7 +104,7 @@ def code_predictions(
     refuse_rows(
         (probabilities[category, np.arange(outcome.n)] == 0) & structural & (outcome.total_weights > 0),
         "A structural zero was observed to happen in <rows>. Correct the data, or treat the zeros as rounding with "
-        "`floor=` in place of `structural=`.",
+        f"{setting('floor')} in place of {setting('structural')}.",
     )
     if coding.dropped:
         message = (
@@ -107,7 +117,8 @@ def code_predictions(
 
 def _check_labels(coding: Coding, outcome: Outcome) -> list[Note]:
     """Refuse a label whose part is in doubt, and name those that compete without a column of their own."""
-    rows, observed = outcome.subjects.rows, outcome.counts
+    rows = outcome.subjects.rows
+    observed = outcome.counts
     predicted = [spelt_as(label, observed) for label in coding.categories[int(coding.single) :]]
     rows.statuses.refuse_censoring_as_event(predicted)
     # In a timed outcome, "none" is ours and not a label of the user's.
@@ -152,7 +163,7 @@ def _only_event(outcome: Outcome) -> Label:
     if 1 in map(meaning, events):
         statuses.refuse_doubtful(events, outcome.target)
     if list(map(meaning, events)) not in ([1], []):
-        raise InputError(f"Say which outcome the predictions are for with `event=`. {statuses.described()}")
+        raise InputError(f"Say which outcome the predictions are for with {setting('event')}. {statuses.described()}")
     return events[0] if events else 1
 
 
@@ -163,13 +174,13 @@ def _joint_coding(
     labels = ([NONE] if implied_none and NONE not in columns else []) + list(columns)
     if len(labels) > MAX_CATEGORIES:
         raise InputError(
-            f"`predictions` has {len(labels):,} categories, and the limit is {MAX_CATEGORIES}. Merge the rare ones."
+            f"{PREDICTIONS} has {len(labels):,} categories, and the limit is {MAX_CATEGORIES}. Merge the rare ones."
         )
     rows = outcome.new_rows()
-    risks = {label: read_risks(rows, f"predictions[{label!r}]", column) for label, column in columns.items()}
+    risks = {label: read_risks(rows, risk_name(label), column) for label, column in columns.items()}
     if labels[0] not in risks:
         risks[NONE] = remainder(risks)
-        if NONE in outcome.counts and risks[NONE].max() <= 1e-5:
+        if NONE in outcome.counts and risks[NONE].max() <= NO_REMAINDER:
             raise InputError(
                 f"The columns {listing(columns)} already sum to 1, which leaves nothing for {NONE!r}. Name the column "
                 f"of no transition {NONE!r}."
@@ -178,8 +189,8 @@ def _joint_coding(
     labels = [label for label in labels if label not in dropped]
     if len(labels) < 2:
         raise InputError(
-            f"`predictions` has only the category {listing(labels)}. Give a column for every category, or name this "
-            "one with `event=`."
+            f"{PREDICTIONS} has only the category {listing(labels)}. Give a column for every category, or name this "
+            f"one with {setting('event')}."
         )
     if reference is None:
         usual = [spelt_as(label, labels) for label in (NONE, outcome.target.origin, 0) if label is not None]

@@ -8,8 +8,9 @@ from recalibrax.host.base.columns import Column, ColumnReader, Factor
 from recalibrax.host.base.doubts import looks_censored
 from recalibrax.host.base.errors import InputError, listing, suggestion
 from recalibrax.host.base.labels import Label, as_label, as_labels, meaning, spelt_as
-from recalibrax.host.base.rounding import is_narrow_float
+from recalibrax.host.base.rounding import TIED_TIMES, is_narrow_float
 from recalibrax.host.base.target import NONE
+from recalibrax.host.base.terms import argument, setting
 
 _NO_MOVE = -1  # the code of the state entered by an interval that ends in no transition
 _TOO_MANY_FOR_CHANCE = 5  # subjects who all leave follow-up on the very day that they enter a state
@@ -26,7 +27,8 @@ def from_intervals(
     censored: object,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The columns id, time and state. Whoever is not absorbed is censored where their last interval stops."""
-    ids, begins, ends = rows.ids("id", id), *_times(rows, start, stop)
+    ids = rows.ids("id", id)
+    begins, ends = _times(rows, start, stop)
     given = np.ndim(initial) > 0
     states, sources, goals = _states(rows, event, initial if given else [as_label(initial)] * len(begins), censored)
     order = np.lexsort((ends, begins, ids.codes))
@@ -35,7 +37,7 @@ def from_intervals(
     labels, begins, ends, sources, goals = (each[order] for each in (_labels(ids), begins, ends, sources, goals))
     first = np.concatenate([[True], np.diff(ids.codes[order]) != 0])
     _refuse(labels, ends < begins, "an interval stops before it starts")
-    joined = np.isclose(begins.astype(float), np.roll(ends, 1).astype(float), rtol=1e-13, atol=0)
+    joined = np.isclose(begins.astype(float), np.roll(ends, 1).astype(float), rtol=TIED_TIMES, atol=0)
     _refuse(labels, ~first & ~joined, "the intervals overlap or leave a gap")
 
     after = _carried_forward(np.where(first & (goals == _NO_MOVE), sources, goals))
@@ -43,7 +45,8 @@ def from_intervals(
     if given:
         _refuse(labels, sources != before, "an interval starts in another state than the last one left")
     final = [spelt_as(label, states) for label in as_labels(() if absorbing is None else absorbing)]
-    moves, absorbed = after != before, Factor(after, states).is_in(final)
+    moves = after != before
+    absorbed = Factor(after, states).is_in(final)
     _refuse(labels, Factor(before, states).is_in(final) & (goals == _NO_MOVE), "there is a row after absorption")
     open_ended = np.roll(first, -1) & ~absorbed
     _refuse_doubtful_ends(states, final, after[open_ended & (goals != _NO_MOVE)], before, sources[first])
@@ -71,21 +74,21 @@ def from_transitions(
     states.
     """
     rows = ColumnReader()
-    ids, begins, ends = rows.ids("id", id), *_times(rows, start, stop)
+    ids = rows.ids("id", id)
+    begins, ends = _times(rows, start, stop)
     sources = rows.factor("origin", origin)
     goals = rows.factor("destination", destination, sources.levels)
     sources, goals = _named(sources, states), _named(goals, states)
     happened, labels = rows.numbers("status", status), _labels(ids)
-    _refuse(labels, (happened != 0) & (happened != 1), "`status` is neither 0 nor 1")
+    _refuse(labels, (happened != 0) & (happened != 1), f"{argument('status')} is neither 0 nor 1")
     _, row, stay = np.unique(
         _side_by_side(ids.codes, begins, ends, sources.codes), axis=0, return_index=True, return_inverse=True
     )
     _refuse(labels[row], np.bincount(stay, happened) > 1, "one stay ends in two transitions")
     events = np.full(len(row), "censored", object)
     events[stay[happened == 1]] = _labels(goals)[happened == 1]
-    return (labels[row], begins[row], ends[row], events, _labels(sources)[row]), [
-        goal for goal in goals.levels if goal not in sources.levels
-    ]
+    final = [goal for goal in goals.levels if goal not in sources.levels]
+    return (labels[row], begins[row], ends[row], events, _labels(sources)[row]), final
 
 
 def _states(
@@ -96,7 +99,7 @@ def _states(
     events = rows.factor("event", event, sources.levels)
     censorings = [spelt_as(label, events.levels) for label in as_labels(censored)]
     if not censorings:
-        raise InputError("`censored` needs the label of an interval that ends in no transition.")
+        raise InputError(f"{argument('censored')} needs the label of an interval that ends in no transition.")
     states = tuple(dict.fromkeys([*sources.levels, *(level for level in events.levels if level not in censorings)]))
     recode = np.array([_NO_MOVE if level in censorings else states.index(level) for level in events.levels])
     return states, sources.codes, recode[events.codes]
@@ -127,17 +130,20 @@ def _refuse_doubtful_ends(
     states: Sequence[Label], absorbing: Sequence[Label], ends: np.ndarray, occupied: np.ndarray, initial: np.ndarray
 ) -> None:
     """`ends` are the states in which follow-up stops. One may be a censoring or a death that was not declared."""
+    entered = [label for label in absorbing if label in states]
     unused = [label for label in absorbing if label not in states]
     for code, count in zip(*np.unique(ends[~np.isin(ends, initial)], return_counts=True), strict=True):
         state = states[code]
         if looks_censored(state) or meaning(state) in (0, NONE, "no", "no event"):
-            raise InputError(f"Follow-up ends in {state!r}, which looks like a censoring. Set `censored={state!r}`.")
+            raise InputError(
+                f"Follow-up ends in {state!r}, which looks like a censoring. Set {setting('censored', state)}."
+            )
         misspelt = "".join(suggestion(label, [state]) for label in unused)
         if code not in occupied and (count >= _TOO_MANY_FOR_CHANCE or misspelt or not absorbing):
             raise InputError(
-                f"Follow-up ends for everyone who enters {state!r}, but `absorbing` does not list it.{misspelt} If it "
-                f"is final, set `absorbing={[*(label for label in absorbing if label in states), state]!r}`; if it is "
-                f"a censoring, list it in `censored=`."
+                f"Follow-up ends for everyone who enters {state!r}, but {argument('absorbing')} does not list it."
+                f"{misspelt} If it is final, set {setting('absorbing', [*entered, state])}; if it is a censoring, "
+                f"list it in {setting('censored')}."
             )
 
 
@@ -154,7 +160,8 @@ def _named(numbers: Factor, states: Sequence[Label] | None) -> Factor:
     names = dict[Label, Label](enumerate(as_labels(states), 1))
     if not set(map(meaning, numbers.levels)) <= set(names):
         raise InputError(
-            f"`states` names the state numbers 1 to {len(names)}, but the data have {listing(numbers.levels)}."
+            f"{argument('states')} names the state numbers 1 to {len(names)}, but the data have "
+            f"{listing(numbers.levels)}."
         )
     return Factor(numbers.codes, tuple(names[meaning(level)] for level in numbers.levels))
 

@@ -14,6 +14,7 @@ from recalibrax.host.base.errors import Note
 from recalibrax.host.base.estimates import Test, chi_squared_test
 from recalibrax.host.base.runtime import compiled, in_float64, put
 from recalibrax.host.base.target import NONE
+from recalibrax.host.base.terms import feature
 from recalibrax.host.data.by_risk import RiskScores, risk_groups
 from recalibrax.host.data.outcome import DEPENDENT_CENSORING, Outcome
 from recalibrax.host.data.predictions import Predictions
@@ -29,7 +30,7 @@ def reweighed(outcome: Outcome, *models: Predictions) -> Outcome:
     if outcome.weighting.censoring is None or follow_up is None:
         return outcome
     scores = RiskScores.together([_scores(each, outcome) for each in models])
-    remedy = "Use the default, rx.ByRisk(), or add what drives the risk to the censoring model."
+    remedy = f"Use the default, {feature('ByRisk', 'rx.ByRisk()')}, or add what drives the risk to the censoring model."
     if plan.by_risk:
         stratum = follow_up._replace(risk_group=None).strata(plan.strata)
         groups = risk_groups(follow_up, stratum, scores, outcome.subjects.sampling)

@@ -9,18 +9,25 @@ from recalibrax.host.base.errors import InputError, Note, listing, plural, refus
 from recalibrax.host.base.labels import Label
 from recalibrax.host.base.rounding import overshoot_allowance, sum_allowance
 from recalibrax.host.base.target import NONE
+from recalibrax.host.base.terms import advice, argument
 
 if TYPE_CHECKING:
     from recalibrax.host.data.coding import Coding
 
+PREDICTIONS = argument("predictions")
+_ONE_RISK = advice("one_risk", "naming it with `event=`")
 NO_JOINT_UPDATE = (
     "That leaves no chance of no transition, as risks from separate models (Fine-Gray) can, so there is no joint "
-    "update. Update one risk at a time, naming it with `event=`, or scale those rows to a sum below 1."
+    f"update. Update one risk at a time, {_ONE_RISK}, or scale those rows to a sum below 1."
 )
+
+_PASS_FLOOR = advice("floor", "pass `floor=`")
+_OR_STRUCTURAL = advice("or_structural", "; if a category is impossible there, declare it with `structural=`")
 
 _EVERY_ROW = slice(None)
 _NOTED_MISS = 1e-9  # a smaller miss of a sum of 1 is only floating-point or file precision
 _NEARLY_CERTAIN = 1 - 1e-6  # above this, 1 - p has lost digits that matter
+NO_REMAINDER = 1e-5  # columns whose sum is this near 1 leave nothing for another category
 
 
 def read_risks(rows: ColumnReader, name: str, column: Column) -> np.ndarray:
@@ -31,7 +38,8 @@ def read_risks(rows: ColumnReader, name: str, column: Column) -> np.ndarray:
     remedy = "If these are percentages, divide by 100." if in_percent else "Give probabilities, not log odds or scores."
     refuse_rows(
         outside,
-        f"`{name}` must lie between 0 and 1, but is {risks[outside.argmax()]:g} and the like in <rows>. {remedy}",
+        f"{argument(name)} must lie between 0 and 1, but is {risks[outside.argmax()]:g} and the like in <rows>. "
+        f"{remedy}",
     )
     return risks.clip(0, 1)
 
@@ -51,7 +59,7 @@ def complement(risk: np.ndarray, others: list[Column]) -> np.ndarray:
         rest = np.sum([read_risks(ColumnReader(len(risk)), "predictions", column) for column in others], axis=0)
     except InputError:  # they need not be risks
         return 1 - risk
-    make_up_the_rest = np.abs(risk + rest - 1).max() <= 1e-5
+    make_up_the_rest = np.abs(risk + rest - 1).max() <= NO_REMAINDER
     return np.where(nearly_certain & make_up_the_rest, rest, 1 - risk)
 
 
@@ -75,7 +83,7 @@ def coherent(
             refuse_rows(miss > allowed, f"{problem} {NO_JOINT_UPDATE}")
         refuse_rows(
             miss > allowed,
-            f"`predictions` must sum to 1 in each row, but sum to {total:.6g} and the like in <rows>, which is more "
+            f"{PREDICTIONS} must sum to 1 in each row, but sum to {total:.6g} and the like in <rows>, which is more "
             f"than rounding explains ({allowed:.2g}). Check that there is one column for each of the mutually "
             "exclusive categories.",
         )
@@ -89,7 +97,7 @@ def coherent(
     if coding.floor is not None:
         if coding.floor * len(probabilities) >= 1:
             raise InputError(
-                f"`floor` must be below 1 / {len(probabilities)}, one over the number of categories, not "
+                f"{argument('floor')} must be below 1 / {len(probabilities)}, one over the number of categories, not "
                 f"{coding.floor:g}."
             )
         raised = (probabilities < coding.floor) & ~impossible
@@ -102,14 +110,14 @@ def coherent(
         notes.append(Note("floor", message))
     for code, zero in enumerate((probabilities == 0) & ~impossible):
         label = coding.categories[code]
-        what = f"`predictions` is exactly {1 - code}" if coding.single else f"The prediction for {label!r} is exactly 0"
+        what = f"{PREDICTIONS} is exactly {1 - code}" if coding.single else f"The prediction for {label!r} is exactly 0"
         if label == NONE and coding.derives_none:
             what += (
                 f" (it is one minus the columns {listing(coding.listed)}; name the column of no transition {NONE!r})"
             )
         refuse_rows(
             zero,
-            f"{what} in <rows>, where log odds do not exist. If that is rounding, pass `floor=` (such as 1e-6); "
-            "if a category is impossible there, declare it with `structural=`.",
+            f"{what} in <rows>, where log odds do not exist. If that is rounding, {_PASS_FLOOR} (such as 1e-6)"
+            f"{_OR_STRUCTURAL}.",
         )
     return probabilities, notes

@@ -5,6 +5,7 @@ import numpy as np
 from recalibrax.host.base.checks import check_choice
 from recalibrax.host.base.columns import Column, ColumnReader, Factor, Label, present_levels
 from recalibrax.host.base.errors import InputError, Note, listing, refuse_rows, suggestion
+from recalibrax.host.base.terms import argument, setting
 from recalibrax.host.data.outcome import Outcome
 from recalibrax.host.data.predictions import Predictions
 from recalibrax.host.data.reweigh import reweighed
@@ -24,8 +25,8 @@ def weigh_for_sites(outcome: Outcome, coded: Predictions, groups: Column) -> tup
     if not 2 <= count <= MAX_GROUPS or count == outcome.kept.sum():
         remedy = "Leave it out." if count == 1 else "It should name each row's site, not its subject."
         raise InputError(
-            f"`groups` must have from 2 to {MAX_GROUPS:,} different values, and fewer than there are subjects, "
-            f"but has {count:,}. {remedy}"
+            f"{argument('groups')} must have from 2 to {MAX_GROUPS:,} different values, and fewer than there are "
+            f"subjects, but has {count:,}. {remedy}"
         )
     return reweighed(within_sites(outcome, sites), coded).noting(rows), sites
 
@@ -43,7 +44,7 @@ def reported_sizes(outcome: Outcome, sites: Factor) -> tuple[np.ndarray, list[No
     sizes = group_sizes(outcome, sites)
     small = (sizes > 0) & (sizes < FEWEST_REPORTED)
     notes = [
-        Note(note.code, f"{note} Its subjects inform the fit, and get the update of a new site.")
+        Note(note.code, f"{note.template} Its subjects inform the fit, and get the update of a new site.")
         for note in small_group_notes(sites, small, "site")
     ]
     return sizes * ~small, notes
@@ -56,24 +57,27 @@ def read_sites(
     check_choice("new_group", new_group, (False, True))
     if fitted is None:
         if groups is not None or new_group:
-            raise InputError("This update was fitted without groups, so leave out `groups` and `new_group`.")
+            raise InputError(
+                f"This update was fitted without groups, so leave out {argument('groups')} and {argument('new_group')}."
+            )
         return None
     known = {label: code for code, label in enumerate(fitted)}
     if groups is None:
         if not new_group:
             raise InputError(
                 f"There is an update for each of the groups {listing(known)}. Give each row's group with "
-                "`groups=`, or pass `new_group=True` for a site that was not seen."
+                f"{setting('groups')}, or pass {setting('new_group', True)} for a site that was not seen."
             )
         return np.full(rows.length or 0, NEW)
-    factor = rows.factor(
-        "groups", np.full(rows.length or 0, groups) if isinstance(groups, Label | np.generic) else groups, known
-    )
+    if isinstance(groups, Label | np.generic):
+        groups = np.full(rows.length or 0, groups)
+    factor = rows.factor("groups", groups, known)
     codes = np.array([known.get(level, NEW) for level in factor.levels])[factor.codes]
     if not new_group and (unknown := [level for level in factor.levels if level not in known]):
         refuse_rows(
             codes == NEW,
-            f"`groups` has {listing(unknown)} in <rows>, but the fitted groups are {listing(known)}."
-            f"{suggestion(unknown[0], known)} Pass `new_group=True` to predict for a site that was not seen.",
+            f"{argument('groups')} has {listing(unknown)} in <rows>, but the fitted groups are {listing(known)}."
+            f"{suggestion(unknown[0], known)} Pass {setting('new_group', True)} to predict for a site that was not "
+            "seen.",
         )
     return codes

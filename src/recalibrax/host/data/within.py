@@ -25,7 +25,7 @@ def within_subgroups(outcome: Outcome, groups: Factor) -> tuple[Outcome, np.ndar
     given = named & ~small & ~short
     notes = small_group_notes(groups, small, "subgroup") + _short_notes(groups, short, "There are no figures")
     if not given.any():
-        raise InputError(" ".join(["No subgroup can be assessed.", *map(str, notes)]))
+        raise InputError(" ".join(["No subgroup can be assessed.", *(note.template for note in notes)]))
     return _refitted(outcome, groups, given[groups.codes], "subgroup", notes), given
 
 
@@ -34,7 +34,8 @@ def within_sites(outcome: Outcome, sites: Factor) -> Outcome:
     if outcome.weighting.censoring is None:
         return outcome
     assert outcome.subjects.follow_up is not None
-    sizes, follow_up = group_sizes(outcome, sites), outcome.subjects.follow_up
+    sizes = group_sizes(outcome, sites)
+    follow_up = outcome.subjects.follow_up
     reaching = (follow_up.stop == follow_up.stop.max()).sum() / outcome.n
     stranded = _stranded(outcome, sites, sites)
     short = stranded * reaching >= _SURELY_SOME
@@ -48,7 +49,8 @@ def within_sites(outcome: Outcome, sites: Factor) -> Outcome:
     def enough(sharing: np.ndarray) -> bool:
         return sizes[sharing].sum() >= FEWEST_SUBJECTS and not _stranded(outcome, pooled(sharing), sites)[sharing].any()
 
-    notes, strata = _short_notes(sites, short, "Nothing is learned or measured"), sites
+    notes = _short_notes(sites, short, "Nothing is learned or measured")
+    strata = sites
     if borrowing.any():
         with_largest = borrowing | (np.arange(len(sizes)) == (sizes * ~short * ~borrowing).argmax()) & ~short
         strata = pooled(next(filter(enough, (borrowing, with_largest)), ~short))
@@ -58,7 +60,7 @@ def within_sites(outcome: Outcome, sites: Factor) -> Outcome:
         )
         notes.append(Note("borrowed_censoring", message))
     if short.all():
-        raise InputError(str(notes[0]))
+        raise InputError(notes[0].template)
     return _refitted(outcome, strata, ~short[sites.codes], "site", notes)
 
 
@@ -99,7 +101,8 @@ def _stranded(outcome: Outcome, strata: Factor, groups: Factor) -> np.ndarray:
 def _refitted(outcome: Outcome, strata: Factor, included: np.ndarray, what: str, notes: list[Note]) -> Outcome:
     """Kaplan-Meier gets a curve for each stratum, and Cox a baseline."""
     subjects = outcome.subjects
-    sampling, cluster = subjects.sampling * included, subjects.cluster
+    sampling = subjects.sampling * included
+    cluster = subjects.cluster
     if cluster is not None and np.ptp(cluster.codes[sampling > 0]) == 0:
         cluster = None
     plan = subjects.censoring if outcome.weighting.censoring is None else subjects.censoring.within(strata, what)
