@@ -52,6 +52,17 @@ def test_errors_and_warnings_about_risks(cli, refusal, model, new, tmp_path):
     assert "(the first is line 2) lie far outside" in cli(*command).err
 
 
+def test_the_sheet_that_is_named_is_updated(cli, refusal, model, new, tmp_path):
+    with pd.ExcelWriter(tmp_path / "new.xlsx") as book:
+        pd.DataFrame({"p_death": [0.1]}).to_excel(book, sheet_name="First", index=False)
+        pd.DataFrame({"p_death": [0.3]}).to_excel(book, sheet_name="Second", index=False)
+    out = ("--out", tmp_path / "out.csv")
+    assert cli("apply", model, tmp_path / "new.xlsx", *out, "--sheet", "Second").status == 0
+    np.testing.assert_allclose(pd.read_csv(tmp_path / "out.csv")["recalibrated_death"], [0.2])
+    assert "--sheet must be one of" in refusal("apply", model, tmp_path / "new.xlsx", *out, "--sheet", "Third")
+    assert "is not a workbook" in refusal("apply", model, new, *out, "--sheet", "Second")
+
+
 def test_no_input_is_overwritten(refusal, model, new, tmp_path):
     before = new.read_bytes()
     (tmp_path / "link.csv").symlink_to(new)

@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 
+import pandas as pd
 import pytest
 
 from recalibrax.app import cache
@@ -53,6 +54,15 @@ def test_init_on_a_binary_outcome_with_awkward_names(cli, tmp_path):
     cli("init", tmp_path / "a.csv", "--out", tmp_path / "a.toml")
     config = load_config(tmp_path / "a.toml")
     assert (config.kind, config.outcome.column, config.predictions) == ("observed", 'Died "early"', {"1": "Risk\\1"})
+
+
+def test_init_keeps_the_sheet_that_is_named(cli, tmp_path):
+    with pd.ExcelWriter(tmp_path / "a.xlsx") as book:
+        pd.DataFrame({"event": [0, 1], "prob": [0.2, 0.4]}).to_excel(book, sheet_name="First", index=False)
+        pd.DataFrame({"died": [0, 1], "risk": [0.2, 0.4]}).to_excel(book, sheet_name="Second", index=False)
+    assert cli("init", tmp_path / "a.xlsx", "--sheet", "Second", "--out", tmp_path / "a.toml").status == 0
+    config = load_config(tmp_path / "a.toml")
+    assert (config.data.sheet, config.outcome.column, config.predictions) == ("Second", "died", {"1": "risk"})
 
 
 def test_init_does_not_invent_a_horizon(cli, refusal, tmp_path):

@@ -36,6 +36,14 @@ MISTAKES = [
     (BASE.replace("horizon = 5", "horizon =\xa05"), r"not valid TOML.*'horizon =.xa05'"),
     (BASE.replace("death =", "410.10 ="), 'needs quotation marks: "410.10"'),
     (BASE + "complete = true", "give it or `outcome.time`"),
+    (BASE + "[censoring]\nmodel = 'known'", "`censoring.weights` and .* go together"),
+    (BASE + "[censoring]\ncategorical = 'sex'", "may list only"),
+    (BASE + "[update]\nmethod = 'shrunk'\nfirth = true", "`update.firth` is for"),
+    (BASE + "[update]\ngroups = 'site'\n[posterior]", "set `posterior.groups`"),
+    (BASE + "[cross_validation]\nfolds = 1", "2 or more"),
+    (BASE + "[holdout]\nfile = 'b.csv'\nhistory = 'h.csv'", "`holdout.history` needs"),
+    (BASE + "[[horizons]]\nhorizon = 2\npredictions = { ill = 'q' }", "needs the labels"),
+    (BASE + "[[horizons]]\nhorizon = 5\npredictions = { death = 'q' }", "a `horizon` of its own"),
     ("level = 95" + BASE, "`level`: Expected `float` < 1"),
 ]
 

@@ -78,6 +78,14 @@ def test_a_code_that_stata_labels_as_lost_does_not_compete(sample_of, tmp_path):
     assert sample_of(None, file="a.dta", **offers["outcome", "censored"]).outcome.n_unknown == 2
 
 
+def test_stata_codes_that_share_a_label_stay_distinct_as_clusters_and_ids(sample_of, tmp_path):
+    labels = {"ward": {1: "General", 2: "general", 3: "4"}, "person": {1: "Smith", 2: "Smith", 3: "Jones"}}
+    COHORT.assign(ward=[1, 2, 3, 4, 1, 2], person=range(1, 7)).to_stata(tmp_path / "a.dta", value_labels=labels)
+    sample = sample_of(None, file="a.dta", data={"cluster": "ward", "id": "person"})
+    assert set(sample.outcome.clusters.levels) == {"General (1)", "general (2)", "4 (3)", 4}
+    assert sample.table.ids("person").tolist() == ["Smith (1)", "Smith (2)", "Jones", 4, 5, 6]
+
+
 def test_codes_stay_distinct_and_known_labels_keep_their_type(sample_of):
     codes = ["410.1", "410.10", "410.0", "410.00", "410", "12E3"]
     assert table_of(x=codes).labels("x").tolist() == [410.1, "410.10", "410.0", "410.00", 410, "12E3"]

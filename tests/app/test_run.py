@@ -140,7 +140,7 @@ def test_subgroups_horizons_a_holdout_and_labels_that_look_like_markup(cli, tmp_
         results["horizons"]["death"]["100"]["measures"],
         rx.assess(cohort["b"], library(horizon=100)[1], event="death", level=0.8),
     )
-    evaluation = rx.recalibrate(*library(), level=0.8).evaluate(*library(later))
+    evaluation = rx.update(*library()).evaluate(*library(later), level=0.8)
     assert_same(results["holdout"]["log_loss"], evaluation.log_loss)
     assert "<script" not in page
     assert "95%" not in re.sub('src="[^"]*"', "", page)
@@ -152,7 +152,7 @@ def test_a_transition_with_no_events_does_not_cost_the_other(cli, tmp_path):
     (out := tmp_path / "out").mkdir()
     (out / "recalibration.json").write_text("earlier")
     cohort = MGUS2.assign(event=MGUS2["event"].replace("progression", "death"))
-    finished = cli(*command(tmp_path, cohort=cohort))
+    finished = cli(*command(tmp_path, QUICK + "[update]\nmethod = 'maximum_likelihood'", cohort))
     results, page = written(out)
     assert (finished.status, results["update"]) == (0, None)
     assert "no recalibration.json" in finished.err
@@ -162,6 +162,17 @@ def test_a_transition_with_no_events_does_not_cost_the_other(cli, tmp_path):
     assert not re.search(r"\brx\.", finished.out)
     assert not (out / "recalibration.json").exists()
     assert (out / "recalibration.earlier-1.json").read_text() == "earlier"
+
+
+def test_the_default_update_is_saved_even_where_maximum_likelihood_has_no_estimate(cli, tmp_path):
+    cohort = MGUS2.assign(event=MGUS2["event"].replace("progression", "death"))
+    finished = cli(*command(tmp_path, cohort=cohort))
+    results, page = written(tmp_path / "out")
+    assert (finished.status, results["update"]) == (0, None)
+    saved = rx.load(tmp_path / "out" / "recalibration.json")
+    np.testing.assert_allclose(saved.coefficients, rx.update(*library(cohort)).coefficients, atol=1e-8)
+    for output in (finished.out, finished.err, page, str(results)):
+        assert not re.search(r"[\x00-\x09\x0b-\x1f]|\\x(02|03|1f)", output)
 
 
 MISTAKES = [
@@ -193,6 +204,18 @@ def test_assess(cli, refusal):
     assert "with --event" in refusal(*options, "--horizon", 120)
     assert "Did you mean 'death'" in refusal(*options, "--horizon", 120, "--event", "daeth")
     assert "Use --time and --horizon" in refusal(*options[:-2], "--event", "death")
+
+
+def test_assess_reads_the_sheet_that_is_named(cli, refusal, tmp_path):
+    halved = MGUS2.assign(p_death=MGUS2["p_death"] / 2)
+    with pd.ExcelWriter(tmp_path / "a.xlsx") as book:
+        MGUS2.to_excel(book, sheet_name="Whole", index=False)
+        halved.to_excel(book, sheet_name="Halved", index=False)
+    options = ["assess", tmp_path / "a.xlsx", "--risk", "p_death", "--outcome", "event", "--event", "death"]
+    options += ["--time", "time", "--horizon", 120, "--json"]
+    for sheet, cohort in (([], MGUS2), (["--sheet", "Halved"], halved)):
+        assert_same(json.loads(cli(*options, *sheet).out), rx.assess(cohort["p_death"], library()[1], event="death"))
+    assert re.search("--sheet must be one of .* Did you mean 'Halved'", refusal(*options, "--sheet", "halvd"))
 
 
 def test_a_posterior_by_site_is_saved_scored_and_applied(cli, refusal, tmp_path):

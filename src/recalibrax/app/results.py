@@ -114,7 +114,8 @@ def _bootstrap(analysis: Analysis, bootstrap: AssessmentBootstrap | FitBootstrap
 
 
 def _transition(analysis: Analysis, assessment: Assessment) -> Plain:
-    cohort, groups = assessment.prepared.cohort, assessment.groups()
+    cohort = assessment.prepared.cohort
+    groups = assessment.groups()
     return {
         "verdict": assessment.verdict(),
         "faults": assessment.faults,
@@ -179,7 +180,8 @@ def _cross_validation(validation: CrossValidation) -> Plain:
 
 
 def _posterior(analysis: Analysis, drawn: Posterior) -> Plain:
-    record, scores = drawn.record, analysis.by_site
+    record = drawn.record
+    scores = analysis.by_site
     found = _coefficients(drawn) | {
         "probability_slope_below_1": None if drawn.form == "intercept" else drawn.probability_slope_below(),
         "prior": record.prior,

@@ -68,7 +68,7 @@ PHRASES = {
     "cross_validate": "[cross_validation]",
     "assess": "the report's Calibration section",
     "prior_sensitivity": "what another `posterior.prior` changes",
-    "groups_of_risk": "groups of predicted risk",
+    "groups_of_risk": "in groups of predicted risk",
     "first_transition": "`outcome.time` and `target.horizon`",
     "observed": "an outcome with no time",
     "ByRisk": "`censoring.model = 'by_risk'`",

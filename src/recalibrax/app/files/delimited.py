@@ -168,7 +168,8 @@ def _count_lines(body: bytes) -> int:
 
 def _by_row(table: FileTable, rows: Iterator[FileRow]) -> pd.DataFrame:
     """For a file with ragged rows, line breaks within cells, or a fault whose line must be named."""
-    width, parts = len(table.names), []
+    width = len(table.names)
+    parts = []
     while batch := list(islice(rows, _BATCH)):
         cells = [row.cells if len(row.cells) == width else _fitted(table, row) for row in batch]
         parts.append(pd.DataFrame(cells, index=[row.number for row in batch], dtype=object).astype(TEXT))

@@ -30,7 +30,8 @@ def format_for(table: FileTable, path: Path) -> TextFormat:
 
 def append(table: FileTable, added: dict[str, np.ndarray]) -> bytes:
     """Each row's text stays as it is, with the new fields at its end."""
-    form, header_line = table.text_format, table.header_line
+    form = table.text_format
+    header_line = table.header_line
     assert form
     assert header_line
     numbers = [_spelled_numbers(table, pa.array(values, from_pandas=True)) for values in added.values()]
@@ -84,8 +85,9 @@ def _with_name(name: str, text: pa.Array) -> pa.Array:
 
 def _joined(columns: list[pa.Array], form: TextFormat) -> list[str]:
     """A line for each row, with quotation marks where a reader needs them."""
-    # Between spaces, an empty field cannot be seen.
-    needs_quotes = f'[{form.delimiter}"\r\n]|^ ' + "|^$" * (form.delimiter == " ")
+    needs_quotes = f'[{form.delimiter}"\r\n]|^ '
+    if form.delimiter == " ":  # between spaces, an empty field cannot be seen
+        needs_quotes += "|^$"
     fields = []
     for column in columns:
         text = column.fill_null("")

@@ -74,7 +74,9 @@ def create(table: FileTable, columns: list[TypedColumn], path: Path) -> bytes:
     names = [column.name or f"v{number}" for number, column in enumerate(columns, 1)]  # as Stata's own import does
     _check_names(names, f"Rename them in {table.path}, or write another format.")
     frame: dict[str, object] = {}
-    formats, value_labels, variable_labels = {}, {}, {}
+    formats = {}
+    value_labels = {}
+    variable_labels = {}
     for position, column in enumerate(columns):
         stand_in = f"v{position + 1}"  # pandas renames some that Stata allows, such as `case`
         values = storable(table, column, _holds)

@@ -28,8 +28,28 @@ def calibration(
     simultaneous: bool = False,
     bootstrap: AssessmentBootstrap | None = None,
 ) -> Axes:
-    """Observed against predicted risk: the curve with its band, `groups` of risk (0 for none), and the distribution
-    of risks.
+    """Observed against predicted risk: the smooth curve with its band, groups of risk, and a histogram of the risks.
+
+    Where the curve lies above the diagonal, the predictions are too low. A curve that is flatter than the diagonal
+    means that they are too extreme (Van Calster et al. 2019).
+
+    Args:
+        assessment: The result of `assess` for one category.
+        ax: The axes to draw on. By default, those of a new figure.
+        groups: The number of groups of predicted risk to show as points with intervals; 0 for none.
+        simultaneous: Whether the band covers the whole curve at once, and not each point alone.
+        bootstrap: A bootstrap of the assessment that includes the curve, to take the band from.
+
+    Returns:
+        The axes.
+
+    Example:
+        >>> import recalibrax as rx
+        >>> cohort = rx.datasets.mgus2()
+        >>> outcome = rx.first_transition(cohort["time"], cohort["event"], horizon=120)
+        >>> assessment = rx.assess(cohort["p_death"], outcome, event="death")
+        >>> rx.plots.calibration(assessment).get_xlabel()
+        'Predicted risk of death'
     """
     if not isinstance(assessment, Assessment):
         raise InputError("`calibration` draws one assessment. For every category at once, use rx.plots.panel.")
@@ -51,8 +71,24 @@ def calibration(
 def panel(
     result: Mapping[Any, Assessment] | Evaluation, *, axs: Sequence[Axes] | None = None, groups: int = 10
 ) -> np.ndarray:
-    """A calibration plot for each category or subgroup; for an `evaluate` result, the curves before and after the
-    update.
+    """A calibration plot for each category, model, subgroup or horizon.
+
+    Args:
+        result: The result of `assess` or `compare`. For that of `evaluate`, each plot has the curves before and after
+            the update.
+        axs: Axes to draw on, at least one for each plot. By default, those of a new figure.
+        groups: The number of groups of predicted risk in each plot; 0 for none.
+
+    Returns:
+        The axes, as a flat array.
+
+    Example:
+        >>> import recalibrax as rx
+        >>> cohort = rx.datasets.mgus2()
+        >>> outcome = rx.first_transition(cohort["time"], cohort["event"], horizon=120)
+        >>> assessment = rx.assess(cohort["p_death"], outcome, event="death")
+        >>> [ax.get_title() for ax in rx.plots.panel({"Ten years": assessment})]
+        ['Ten years']
     """
     assessments = result.before if isinstance(result, Evaluation) else result
     if isinstance(assessments, Assessment):
@@ -74,11 +110,33 @@ def panel(
 def decision_curve(
     result: Assessment | Mapping[Any, Assessment], *, ax: Axes | None = None, thresholds: Column = None
 ) -> Axes:
-    """Net benefit over thresholds, against treating all or none; for one assessment, or a comparison of models."""
-    ax, models = axes(ax, (5.5, 4)), {"Model": result} if isinstance(result, Assessment) else result
+    """The net benefit of treating those whose predicted risk reaches a threshold (Vickers and Elkin 2006).
+
+    A model is of use at the thresholds where its curve lies above both "Treat all" and "Treat none".
+
+    Args:
+        result: One assessment, or a comparison of models.
+        ax: The axes to draw on. By default, those of a new figure.
+        thresholds: Risks (m,) from 0 up to 1. By default, those of `Assessment.net_benefit`.
+
+    Returns:
+        The axes.
+
+    Example:
+        >>> import recalibrax as rx
+        >>> cohort = rx.datasets.mgus2()
+        >>> outcome = rx.first_transition(cohort["time"], cohort["event"], horizon=120)
+        >>> assessment = rx.assess(cohort["p_death"], outcome, event="death")
+        >>> rx.plots.decision_curve(assessment).get_ylabel()
+        'Net benefit'
+    """
+    ax = axes(ax, (5.5, 4))
+    models = {"Model": result} if isinstance(result, Assessment) else result
     for index, (label, assessment) in enumerate(models.items()):
         benefit = assessment.net_benefit(thresholds)
-        thresholds, order, colour = benefit.thresholds, np.argsort(benefit.thresholds), COLOURS[index % len(COLOURS)]
+        thresholds = benefit.thresholds
+        order = np.argsort(benefit.thresholds)
+        colour = COLOURS[index % len(COLOURS)]
         name = f"{literal(label)}, with {percent(benefit.level)} band"
         ax.plot(thresholds[order], benefit.model.value[order], DASHES[index % len(DASHES)], color=colour, label=name)
         ax.fill_between(

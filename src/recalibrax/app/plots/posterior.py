@@ -1,5 +1,7 @@
 """Plots of a posterior."""
 
+from typing import NamedTuple
+
 import numpy as np
 from matplotlib.axes import Axes
 
@@ -16,54 +18,87 @@ from recalibrax.host.posterior.result import Posterior
 _MOST_GROUPS = 200
 
 
+class _ForestRows(NamedTuple):
+    labels: list[str]
+    draws: np.ndarray  # (chains, draws, rows)
+    title: str
+    ideal: float = 0.0
+    pooled: int = 0  # the last so many rows are not sites
+
+
 def forest(
     posterior: Posterior, parameter: str | None = None, *, level: float | None = None, ax: Axes | None = None
 ) -> Axes:
-    """Posterior means and credible intervals, against the ideal.
+    """Posterior means and credible intervals, against a dashed line at the ideal.
 
-    With groups: one of `posterior.parameters` (by default the first slope) at each site, for the average site and
-    for a new one. Without groups: every parameter's departure from its ideal, or just `parameter`'s.
+    With groups, it shows one parameter at each site, for the average site and for a new one. Without groups, it
+    shows each parameter's departure from its ideal.
+
+    Args:
+        posterior: The result of `posterior`.
+        parameter: One of `posterior.parameters`. By default, the first slope with groups, and all of them without.
+        level: The level of the intervals. By default, the posterior's.
+        ax: The axes to draw on. By default, those of a new figure.
+
+    Returns:
+        The axes.
+
+    Example:
+        >>> import recalibrax as rx
+        >>> cohort = rx.datasets.mgus2()
+        >>> outcome = rx.first_transition(cohort["time"], cohort["event"], horizon=120)
+        >>> posterior = rx.posterior(cohort["p_death"], outcome, event="death", method="laplace")
+        >>> rx.plots.forest(posterior).get_xlabel()
+        'Departure from ideal, with 95% credible intervals'
     """
     if not isinstance(posterior, Posterior):
         raise InputError(f"A forest plot needs the result of {feature('posterior')}, not {type(posterior).__name__}.")
-    record, level = posterior.record, posterior.level if level is None else check_level(level)
-    names, ideal, groups = record.layout.names, record.layout.ideal, record.groups
+    level = posterior.level if level is None else check_level(level)
     if parameter is not None:
-        check_choice("parameter", parameter, names)
-    index = int(ideal.argmax()) if parameter is None else names.index(parameter)
-    if groups is None:
-        shown = range(len(names)) if parameter is None else [index]
-        labels, draws = [literal(names[i]) for i in shown], (record.values - ideal)[..., shown]
-        title, guide, pooled = "Departure from ideal", 0.0, 0
-    else:
-        if len(groups.labels) > _MOST_GROUPS:
-            raise InputError(f"A forest plot is limited to {_MOST_GROUPS} groups. Use `by_group` for the numbers.")
-        own = np.flatnonzero(groups.sizes)
-        labels = [f"{literal(groups.labels[code])} (n = {groups.sizes[code]:,})" for code in own]
-        labels += ["Average site", "A new site"]
-        draws = np.concatenate([groups.values[:, :, own], record.values[:, :, None], groups.new[:, :, None]], 2)[
-            ..., index
-        ]
-        title, guide, pooled = literal(names[index][0].upper() + names[index][1:]), ideal[index], 2
-    mean, _, lower, upper = estimate(draws, level)
-    ax, is_pooled = axes(ax, (5.5, 1.2 + 0.27 * len(labels))), np.arange(len(labels)) >= len(labels) - pooled
-    heights = np.arange(len(labels)) + 0.5 * is_pooled
-    ax.axvline(guide, color=GUIDE, linestyle="--", linewidth=1)
+        check_choice("parameter", parameter, posterior.record.layout.names)
+    shown = _by_site(posterior, parameter) if posterior.groups else _by_parameter(posterior, parameter)
+    mean, _, lower, upper = estimate(shown.draws, level)
+    count = len(shown.labels)
+    is_pooled = np.arange(count) >= count - shown.pooled
+    heights = np.arange(count) + 0.5 * is_pooled
+
+    ax = axes(ax, (5.5, 1.2 + 0.27 * count))
+    ax.axvline(shown.ideal, color=GUIDE, linestyle="--", linewidth=1)
     for rows, colour, marker in ((~is_pooled, COLOURS[0], "o"), (is_pooled, COLOURS[1], "D")):
         ax.hlines(heights[rows], lower[rows], upper[rows], color=colour)
         ax.plot(mean[rows], heights[rows], marker, color=colour, markersize=5)
-    ax.set_yticks(heights, labels)
-    ax.set(xlabel=f"{title}, with {percent(level)} credible intervals", ylim=(heights[-1] + 0.7, -0.7))
+    ax.set_yticks(heights, shown.labels)
+    ax.set(xlabel=f"{shown.title}, with {percent(level)} credible intervals", ylim=(heights[-1] + 0.7, -0.7))
     return ax
 
 
 def predictive_check(check: PredictiveCheck, category: Label | None = None, *, ax: Axes | None = None) -> Axes:
-    """Observed proportions (points) against the range of the replicates (bars), from `Posterior.predictive_check`."""
+    """Observed proportions (points) against the range of the model's replicates (bars), in groups of predicted risk.
+
+    A point far outside its bar is something that the model cannot reproduce (Gelman, Meng and Stern 1996).
+
+    Args:
+        check: The result of `Posterior.predictive_check`.
+        category: The one category to show. By default, all of them.
+        ax: The axes to draw on. By default, those of a new figure.
+
+    Returns:
+        The axes.
+
+    Example:
+        >>> import recalibrax as rx
+        >>> cohort = rx.datasets.mgus2()
+        >>> outcome = rx.first_transition(cohort["time"], cohort["event"], horizon=120)
+        >>> posterior = rx.posterior(cohort["p_death"], outcome, event="death", method="laplace")
+        >>> rx.plots.predictive_check(posterior.predictive_check()).get_ylabel()
+        'Observed proportion'
+    """
     if not isinstance(check, PredictiveCheck):
         raise InputError(f"This plot needs the result of `posterior.predictive_check()`, not {type(check).__name__}.")
     if category is not None:
         check_choice("category", category, check.categories)
-    ax, bounds = axes(ax), check.bounds
+    ax = axes(ax)
+    bounds = check.bounds
     ax.axline((0, 0), slope=1, color=GUIDE, linestyle="--", linewidth=1)
     for row, label in enumerate(check.categories):
         if category is None or label == category:
@@ -74,3 +109,27 @@ def predictive_check(check: PredictiveCheck, category: Label | None = None, *, a
     ax.set_title(f"Bars: {percent(check.level)} of {check.kind} replicates", fontsize="medium")
     ax.legend(loc="upper left", title="Observed")
     return ax
+
+
+def _by_parameter(posterior: Posterior, parameter: str | None) -> _ForestRows:
+    record = posterior.record
+    names = record.layout.names
+    shown = range(len(names)) if parameter is None else [names.index(parameter)]
+    departures = (record.values - record.layout.ideal)[..., shown]
+    return _ForestRows([literal(names[index]) for index in shown], departures, "Departure from ideal")
+
+
+def _by_site(posterior: Posterior, parameter: str | None) -> _ForestRows:
+    record = posterior.record
+    sites = record.groups
+    assert sites is not None
+    if len(sites.labels) > _MOST_GROUPS:
+        raise InputError(f"A forest plot is limited to {_MOST_GROUPS} groups. Use `by_group` for the numbers.")
+    names = record.layout.names
+    first_slope = int(record.layout.ideal.argmax())
+    index = first_slope if parameter is None else names.index(parameter)
+    own = np.flatnonzero(sites.sizes)
+    labels = [f"{literal(sites.labels[code])} (n = {sites.sizes[code]:,})" for code in own]
+    draws = np.concatenate([sites.values[:, :, own], record.values[:, :, None], sites.new[:, :, None]], axis=2)
+    title = literal(names[index][0].upper() + names[index][1:])
+    return _ForestRows([*labels, "Average site", "A new site"], draws[..., index], title, record.layout.ideal[index], 2)

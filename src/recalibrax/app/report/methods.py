@@ -32,8 +32,11 @@ def _sentence(*clauses: tuple[str, object]) -> str:
 
 
 def _cohort(analysis: Analysis) -> Iterator[str]:
-    sample, outcome, coding = analysis.sample, analysis.sample.outcome, analysis.coded.coding
-    outcomes, subjects = in_a_series([*map(category, analysis.transitions)]), plural(int(outcome.kept.sum()), "subject")
+    sample = analysis.sample
+    outcome = analysis.sample.outcome
+    coding = analysis.coded.coding
+    outcomes = in_a_series([*map(category, analysis.transitions)])
+    subjects = plural(int(outcome.kept.sum()), "subject")
     yield f"We assessed predictions of {outcomes} ({outcome.target}) in {subjects}."
     if sample.left_out:
         yield f"We left out {in_a_series([f'{rows:,} ({reason})' for reason, rows in sample.left_out])}."
@@ -79,7 +82,8 @@ def _measures(analysis: Analysis) -> Iterator[str]:
 
 
 def _uncertainty(analysis: Analysis) -> Iterator[str]:
-    plan, outcome = analysis.config.bootstrap, analysis.sample.outcome
+    plan = analysis.config.bootstrap
+    outcome = analysis.sample.outcome
     refitted = outcome.weighting.censoring is not None
     clusters = 0 if outcome.clusters is None else len(outcome.clusters.levels)
     yield _sentence(
@@ -104,7 +108,9 @@ def _uncertainty(analysis: Analysis) -> Iterator[str]:
 
 
 def _update(analysis: Analysis) -> Iterator[str]:
-    categories, form, drawn = analysis.coded.coding.categories, analysis.config.update.form, analysis.posterior
+    categories = analysis.coded.coding.categories
+    form = analysis.config.update.form
+    drawn = analysis.posterior
     if len(categories) == 2:
         model = "logistic recalibration of the intercept" + ("" if form == "intercept" else " and slope")
     else:

@@ -26,7 +26,8 @@ class Picture(NamedTuple):
 
     def data_uri(self) -> str:
         across = min(self.panels, _ACROSS)
-        down, buffer = math.ceil(self.panels / across), io.BytesIO()
+        down = math.ceil(self.panels / across)
+        buffer = io.BytesIO()
         with style.context(["default", _STYLE]), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph .* missing|constrained_layout not applied")
             figure = Figure((self.size[0] * across, self.size[1] * down), layout="constrained")

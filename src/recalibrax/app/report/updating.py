@@ -42,7 +42,8 @@ _RULES = {
 
 
 def sections(analysis: Analysis) -> Iterator[ReportSection]:
-    fit, validation = analysis.fit, analysis.cross_validation
+    fit = analysis.fit
+    validation = analysis.cross_validation
     if analysis.shrunk:
         yield ReportSection(UPDATE, list(_shrunk(analysis, analysis.shrunk)))
     if fit or FIT in analysis.failures:
@@ -82,7 +83,9 @@ def _effect(analysis: Analysis, model: Fit | Update) -> Iterator[Block]:
 
 
 def _fit(analysis: Analysis, fit: Fit) -> Iterator[Block]:
-    record, layout, bootstrap = fit.record, fit.record.layout, analysis.fit_bootstrap
+    record = fit.record
+    layout = fit.record.layout
+    bootstrap = analysis.fit_bootstrap
     count = len(fit.destinations)
     how = "Firth's penalised likelihood" if record.firth else "maximum likelihood"
     yield f"{capital(candidate(scored_as(fit.form, count), count))}, fitted by {how}."
@@ -116,7 +119,8 @@ def _grid(columns: dict[str, Sequence[str]], caption: str) -> Grid:
 
 
 def _cross_validation(analysis: Analysis, validation: CrossValidation) -> Iterator[Block]:
-    count, level = len(analysis.coded.coding.categories) - 1, percent(analysis.config.level)
+    count = len(analysis.coded.coding.categories) - 1
+    level = percent(analysis.config.level)
     names = list(validation.held_out)
     yield (
         f"Each update was fitted to all but one of {validation.fold.max() + 1} folds and scored on that one. Lower is "
@@ -157,9 +161,11 @@ def _cross_validation(analysis: Analysis, validation: CrossValidation) -> Iterat
 
 
 def _posterior(analysis: Analysis, drawn: Posterior) -> Iterator[Block]:
-    record, layout = drawn.record, drawn.record.layout
+    record = drawn.record
+    layout = drawn.record.layout
     mean, spread, *ends = estimate(record.values, drawn.level)
-    share, rules = record.pull.share, in_a_series([_RULES[rule] for rule in sorted(set(record.adjustment))])
+    share = record.pull.share
+    rules = in_a_series([_RULES[rule] for rule in sorted(set(record.adjustment))])
     if len(set(record.adjustment)) > 1:
         rules += ", depending on the site"
     pull = "" if share is None else f" It shrank the update by {share:.0%}."
@@ -219,7 +225,8 @@ def _by_site(scores: GroupPerformance) -> Grid:
 
 
 def _holdout(analysis: Analysis) -> Iterator[Block]:
-    evaluation, holdout = analysis.evaluation, analysis.holdout
+    evaluation = analysis.evaluation
+    holdout = analysis.holdout
     assert evaluation is not None
     assert holdout is not None
     yield f"The saved update, on subjects that it was not fitted to. {evaluation.verdict()}"

@@ -23,8 +23,10 @@ _MOST_PANELS = 12
 
 
 def cohort(analysis: Analysis) -> ReportSection:
-    sample, outcome = analysis.sample, analysis.outcome
-    plan, rows = outcome.subjects.censoring, []
+    sample = analysis.sample
+    outcome = analysis.outcome
+    plan = outcome.subjects.censoring
+    rows = []
     for label, each in analysis.transitions.items():
         found = each.prepared.cohort
         low, high = found.predicted_range[:, 1]

@@ -86,7 +86,8 @@ def _advice(analysis: Analysis) -> str:
 
 
 def _held_out_advice(analysis: Analysis) -> str:
-    validation, count = analysis.cross_validation, len(analysis.coded.coding.categories) - 1
+    validation = analysis.cross_validation
+    count = len(analysis.coded.coding.categories) - 1
     if analysis.by_site:
         return analysis.by_site.verdict()
     if analysis.coded.why_separate:
@@ -104,7 +105,8 @@ def _held_out_advice(analysis: Analysis) -> str:
 
 
 def _saved(analysis: Analysis) -> str:
-    model, count = analysis.model, len(analysis.coded.coding.categories) - 1
+    model = analysis.model
+    count = len(analysis.coded.coding.categories) - 1
     if model is None:
         return f"There is none. {analysis.failures[analysis.saved_part]}"
     form = scored_as(model.form, count)

@@ -68,7 +68,8 @@ def risk_groups(follow_up: FollowUp, stratum: np.ndarray, scores: RiskScores, sa
     for members in np.split(stays, np.flatnonzero(np.diff(stratum[stays])) + 1):
         count = int(min(len(members) / SUBJECTS_PER_GROUP, len(members) ** 0.5 / 3, MOST_RISK_GROUPS))
         if count > 1 and follow_up.lost[members].any():
-            own, rows = _take(follow_up, members), subject[members]
+            own = _take(follow_up, members)
+            rows = subject[members]
             groups[members] = _cut(own, _ranking(own, scores.take(rows), sampling[rows]), count)
     return groups
 
@@ -76,7 +77,8 @@ def risk_groups(follow_up: FollowUp, stratum: np.ndarray, scores: RiskScores, sa
 def _cut(follow_up: FollowUp, ranking: np.ndarray, count: int) -> np.ndarray:
     """Equal groups that keep ties together. A weak one joins its smaller neighbour, until none is weak."""
     order = np.argsort(ranking)
-    ascending, follow_up = ranking[order], _take(follow_up, order)
+    ascending = ranking[order]
+    follow_up = _take(follow_up, order)
     ideal = np.arange(1, count) * len(order) // count
     before, after = (np.searchsorted(ascending, ascending[ideal], side) for side in ("left", "right"))
     edges = sorted({0, *np.where(ideal - before <= after - ideal, before, after).tolist(), len(order)})
@@ -85,7 +87,8 @@ def _cut(follow_up: FollowUp, ranking: np.ndarray, count: int) -> np.ndarray:
     def strength(first: int, end: int) -> float:
         """Below 1 for a weak group."""
         group = _take(follow_up, slice(first, end))
-        size, censorings = (end - first) / FEWEST_SUBJECTS, group.stop[group.lost]
+        size = (end - first) / FEWEST_SUBJECTS
+        censorings = group.stop[group.lost]
         if not len(censorings):
             return size
         if anyone_stays is None:
@@ -115,10 +118,12 @@ def _ranking(follow_up: FollowUp, scores: RiskScores, weights: np.ndarray) -> np
     if len(terms) == 1 + len(_POWERS):
         return scores.overall
     weights = weights * weights.sum() / (weights @ weights)
-    lost, exposure = weights * follow_up.lost, weights * _exposure(follow_up, weights)
+    lost = weights * follow_up.lost
+    exposure = weights * _exposure(follow_up, weights)
     on_overall = terms[: 1 + len(_POWERS)]
     expected = exposure * np.exp(_log_hazard(on_overall, lost, exposure))
-    score, information = terms @ (lost - expected), terms * expected @ terms.T + np.eye(len(terms))
+    score = terms @ (lost - expected)
+    information = terms * expected @ terms.T + np.eye(len(terms))
     statistic = score @ np.linalg.solve(information, score)
     if not special.chdtrc(len(terms) - len(on_overall), statistic) < _BEYOND_OVERALL_RISK:
         return scores.overall

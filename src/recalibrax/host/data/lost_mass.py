@@ -50,12 +50,13 @@ def check_lost_mass(
         lost[stratum] += mass[position]
         if lost[stratum] > MOST_LOST * sizes[stratum] * (1 + _ROUNDING):
             share = mass[codes[subjects] == stratum].sum() / sizes[stratum]
+            whole = "the cohort" if strata is None else "that stratum"
+            remedy = "Shorten the horizon" if strata is None else "Shorten the horizon, or merge strata"
+            usable = _usable(follow_up.stop[stays[position]])
             raise InputError(
-                f"Censoring leaves nobody at risk{place(position)}, so {share:.1%} of "
-                f"{'the cohort' if strata is None else 'that stratum'} is represented by no one (the limit is "
-                f"{MOST_LOST:.0%}). The longest usable horizon is {_usable(follow_up.stop[stays[position]])}. Shorten "
-                f"the horizon{'' if strata is None else ', or merge strata'}, and check that it is in the unit of the "
-                "times."
+                f"Censoring leaves nobody at risk{place(position)}, so {share:.1%} of {whole} is represented by no one "
+                f"(the limit is {MOST_LOST:.0%}). The longest usable horizon is {usable}. {remedy}, and check that it "
+                "is in the unit of the times."
             )
     message = (
         f"Censoring leaves nobody at risk{place(int(mass.argmax()))}. In all, {mass.sum() / sizes.sum():.2%} of the "
@@ -94,7 +95,8 @@ def _usable(horizon: float) -> str:
 
 def _in_emptied_set(follow_up: FollowUp, sets: RiskSets, sampling: np.ndarray) -> np.ndarray:
     """Counted in whole stays, so that rounding cannot hide an empty set."""
-    kept, slots = follow_up.by_stay(sampling) > 0, len(sets.opens)
+    kept = follow_up.by_stay(sampling) > 0
+    slots = len(sets.opens)
     last = np.asarray(sets.last)[: len(kept)]
     opening_slot = np.maximum.accumulate(np.where(sets.opens, np.arange(slots), 0))
     first = opening_slot[last] if sets.first is None else np.asarray(sets.first)[: len(kept)]

@@ -79,7 +79,8 @@ def from_transitions(
     sources = rows.factor("origin", origin)
     goals = rows.factor("destination", destination, sources.levels)
     sources, goals = _named(sources, states), _named(goals, states)
-    happened, labels = rows.numbers("status", status), _labels(ids)
+    happened = rows.numbers("status", status)
+    labels = _labels(ids)
     _refuse(labels, (happened != 0) & (happened != 1), f"{argument('status')} is neither 0 nor 1")
     _, row, stay = np.unique(
         _side_by_side(ids.codes, begins, ends, sources.codes), axis=0, return_index=True, return_inverse=True

@@ -26,7 +26,8 @@ _ALIASED = 1e-9
 
 def reweighed(outcome: Outcome, *models: Predictions) -> Outcome:
     """The outcome to use with these predictions. Several `models` are rivals for one category, and share weights."""
-    follow_up, plan = outcome.subjects.follow_up, outcome.subjects.censoring
+    follow_up = outcome.subjects.follow_up
+    plan = outcome.subjects.censoring
     if outcome.weighting.censoring is None or follow_up is None:
         return outcome
     scores = RiskScores.together([_scores(each, outcome) for each in models])
@@ -59,7 +60,8 @@ def dependence_test(outcome: Outcome, scores: RiskScores) -> Test | None:
     terms = np.zeros((len(own), outcome.n))
     terms[:, outcome.kept] = own
     _, score, information = map(np.asarray, _expand_with(outcome.weighting, put(terms, outcome.size)))
-    sampling, fitted = outcome.subjects.sampling, len(score) - len(terms)
+    sampling = outcome.subjects.sampling
+    fitted = len(score) - len(terms)
     flat = _ALIASED * sampling.sum()
     variances, axes = np.linalg.eigh(information)
     spanned = variances > flat
@@ -70,7 +72,8 @@ def dependence_test(outcome: Outcome, scores: RiskScores) -> Test | None:
 
 def _scores(predictions: Predictions, outcome: Outcome) -> RiskScores:
     """They do not depend on which category is the reference."""
-    coding, probabilities = predictions.coding, predictions.probabilities
+    coding = predictions.coding
+    probabilities = predictions.probabilities
     if predictions.why_separate:
         risks = [risk for label, risk in zip(coding.categories, probabilities, strict=True) if label != NONE]
         return RiskScores.together([RiskScores.of(np.stack([1 - risk, risk]), 0) for risk in risks])
@@ -91,7 +94,9 @@ def _share_within(stratum: np.ndarray, groups: np.ndarray) -> float:
 def _expand_with(weighting: Weighting, terms: Array) -> Expansion:
     model = weighting.censoring
     assert model is not None
-    covariates, beta = model.sets.by_stay(terms.T), jnp.zeros(len(terms))
+    covariates = model.sets.by_stay(terms.T)
+    beta = jnp.zeros(len(terms))
     if isinstance(model, CoxModel):
-        covariates, beta = jnp.hstack([model.covariates, covariates]), jnp.append(model.beta, beta)
+        covariates = jnp.hstack([model.covariates, covariates])
+        beta = jnp.append(model.beta, beta)
     return Stays.of(model.sets, covariates, weighting.sampling[:, None]).expand(beta)

@@ -1,6 +1,6 @@
 """Columns of risks: their range, and the rules for zeros and sums."""
 
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import numpy as np
 
@@ -10,9 +10,6 @@ from recalibrax.host.base.labels import Label
 from recalibrax.host.base.rounding import overshoot_allowance, sum_allowance
 from recalibrax.host.base.target import NONE
 from recalibrax.host.base.terms import advice, argument
-
-if TYPE_CHECKING:
-    from recalibrax.host.data.coding import Coding
 
 PREDICTIONS = argument("predictions")
 _ONE_RISK = advice("one_risk", "naming it with `event=`")
@@ -28,6 +25,31 @@ _EVERY_ROW = slice(None)
 _NOTED_MISS = 1e-9  # a smaller miss of a sum of 1 is only floating-point or file precision
 _NEARLY_CERTAIN = 1 - 1e-6  # above this, 1 - p has lost digits that matter
 NO_REMAINDER = 1e-5  # columns whose sum is this near 1 leave nothing for another category
+
+
+class RiskRules(Protocol):
+    """What the rules for zeros and sums need to know of a `Coding`."""
+
+    @property
+    def categories(self) -> tuple[Label, ...]: ...
+
+    @property
+    def listed(self) -> tuple[Label, ...]: ...
+
+    @property
+    def dropped(self) -> tuple[Label, ...]: ...
+
+    @property
+    def structural_codes(self) -> tuple[int, ...]: ...
+
+    @property
+    def single(self) -> bool: ...
+
+    @property
+    def derives_none(self) -> bool: ...
+
+    @property
+    def floor(self) -> float | None: ...
 
 
 def read_risks(rows: ColumnReader, name: str, column: Column) -> np.ndarray:
@@ -63,14 +85,14 @@ def complement(risk: np.ndarray, others: list[Column]) -> np.ndarray:
     return np.where(nearly_certain & make_up_the_rest, rest, 1 - risk)
 
 
-def allowed_miss(coding: "Coding", probabilities: np.ndarray) -> float:
+def allowed_miss(coding: RiskRules, probabilities: np.ndarray) -> float:
     """How far from 1 rounding explains a sum. A risk that is one minus the rest says nothing about rounding."""
     given = [label != NONE or not coding.derives_none for label in coding.categories]
     return sum_allowance(probabilities[given].ravel(), len(probabilities) + len(coding.dropped))
 
 
 def coherent(
-    coding: "Coding", probabilities: np.ndarray, kept: np.ndarray | slice = _EVERY_ROW
+    coding: RiskRules, probabilities: np.ndarray, kept: np.ndarray | slice = _EVERY_ROW
 ) -> tuple[np.ndarray, list[Note]]:
     """Probabilities (K + 1, n) that sum to 1, and are 0 only where that is structural."""
     notes = []
