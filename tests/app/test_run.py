@@ -134,8 +134,11 @@ def test_subgroups_horizons_a_holdout_and_labels_that_look_like_markup(cli, tmp_
     """
     assert cli(*command(tmp_path, f"title = '{label}'\nlevel = 0.8{QUICK}{more}", cohort)).status == 0
     results, page = written(tmp_path / "out")
-    by_sex = rx.compare(MGUS2["p_death"], library()[1], by=MGUS2["sex"], event="death", level=0.8)
-    assert_same(results["subgroups"]["sex"]["death"][label]["measures"], by_sex["F"])
+    # The default weights group subjects by all their risks, so the women are assessed alone with every column.
+    women = rx.first_transition(MGUS2["time"], MGUS2["event"], horizon=120, sampling_weights=MGUS2["sex"] == "F")
+    assert_same(
+        results["subgroups"]["sex"]["death"][label]["measures"], rx.assess(library()[0], women, level=0.8)["death"]
+    )
     assert_same(
         results["horizons"]["death"]["100"]["measures"],
         rx.assess(cohort["b"], library(horizon=100)[1], event="death", level=0.8),
@@ -153,13 +156,11 @@ def test_a_transition_with_no_events_does_not_cost_the_other(cli, tmp_path):
     (out / "recalibration.json").write_text("earlier")
     cohort = MGUS2.assign(event=MGUS2["event"].replace("progression", "death"))
     finished = cli(*command(tmp_path, QUICK + "[update]\nmethod = 'maximum_likelihood'", cohort))
-    results, page = written(out)
+    results, _ = written(out)
     assert (finished.status, results["update"]) == (0, None)
     assert "no recalibration.json" in finished.err
     assert results["transitions"]["progression"]["measures"]["slope"]["value"] is None
-    assert_same(results["transitions"]["death"]["measures"], rx.assess(*library(cohort), event="death"))
-    assert "[posterior]" in page
-    assert not re.search(r"\brx\.", finished.out)
+    assert_same(results["transitions"]["death"]["measures"], rx.assess(*library(cohort))["death"])
     assert not (out / "recalibration.json").exists()
     assert (out / "recalibration.earlier-1.json").read_text() == "earlier"
 
@@ -173,6 +174,13 @@ def test_the_default_update_is_saved_even_where_maximum_likelihood_has_no_estima
     np.testing.assert_allclose(saved.coefficients, rx.update(*library(cohort)).coefficients, atol=1e-8)
     for output in (finished.out, finished.err, page, str(results)):
         assert not re.search(r"[\x00-\x09\x0b-\x1f]|\\x(02|03|1f)", output)
+
+
+def test_the_remedy_for_no_estimate_is_in_the_configurations_words(cli, tmp_path):
+    cohort = MGUS2.assign(event=MGUS2["event"].replace("progression", "death"))
+    finished = cli(*command(tmp_path, QUICK + "[cross_validation]\nfolds = 0", cohort))
+    assert "the default `update.method`" in written(tmp_path / "out")[1]
+    assert not re.search(r"\brx\.", finished.out)
 
 
 MISTAKES = [
