@@ -11,11 +11,12 @@ import pytest
 from numpy.testing import assert_allclose
 
 import recalibrax as rx
-from recalibrax.app.config import Config, labelled, load_config
+from recalibrax.app.config import Config, labelled
+from recalibrax.app.config_file import load_config
 from recalibrax.app.files.read import read_table
-from recalibrax.app.files.table import Table
+from recalibrax.app.files.table import FileTable
 from recalibrax.app.sample import read_sample
-from recalibrax.app.vocabulary import vocabulary_of
+from recalibrax.app.wording import wording_of
 from recalibrax.host.data.predictions import read_predictions
 
 COHORT = pd.DataFrame({"time": [1, 1, 2, 2, 3, 3], "status": [1, 0, 1, 2, 0, 1], "risk": 0.2})
@@ -31,7 +32,7 @@ def sample_of(tmp_path):
         more["data"] = {"file": file} | more.get("data", {})
         keys = {name: sections.get(name, {}) | more.get(name, {}) for name in sections | more}
         config = msgspec.convert(keys, Config)
-        with vocabulary_of(config).in_errors():
+        with wording_of(config).in_errors():
             sample = read_sample(config, tmp_path)
             read_predictions(sample.risks, sample.outcome, event=sample.event)
         return sample
@@ -49,7 +50,7 @@ def lines_offered(sample_of, *arguments, **more):
 
 def table_of(**columns):
     cells = pd.DataFrame(dict(enumerate(columns.values())), dtype="string[pyarrow]")
-    return Table(Path("a.csv"), tuple(columns), cells)
+    return FileTable(Path("a.csv"), tuple(columns), cells)
 
 
 @pytest.mark.parametrize("mark", [".a", ".B", "#VALUE!", "#NUM!", "#NULL!", "<NA>", "na"])
@@ -75,6 +76,14 @@ def test_a_code_that_stata_labels_as_lost_does_not_compete(sample_of, tmp_path):
     COHORT.to_stata(tmp_path / "a.dta", value_labels={"status": {0: "alive", 1: "dead", 2: "lost to follow-up"}})
     offers = lines_offered(sample_of, None, file="a.dta")
     assert sample_of(None, file="a.dta", **offers["outcome", "censored"]).outcome.n_unknown == 2
+
+
+def test_stata_codes_that_share_a_label_stay_distinct_as_clusters_and_ids(sample_of, tmp_path):
+    labels = {"ward": {1: "General", 2: "general", 3: "4"}, "person": {1: "Smith", 2: "Smith", 3: "Jones"}}
+    COHORT.assign(ward=[1, 2, 3, 4, 1, 2], person=range(1, 7)).to_stata(tmp_path / "a.dta", value_labels=labels)
+    sample = sample_of(None, file="a.dta", data={"cluster": "ward", "id": "person"})
+    assert set(sample.outcome.clusters.levels) == {"General (1)", "general (2)", "4 (3)", 4}
+    assert sample.table.ids("person").tolist() == ["Smith (1)", "Smith (2)", "Jones", 4, 5, 6]
 
 
 def test_codes_stay_distinct_and_known_labels_keep_their_type(sample_of):

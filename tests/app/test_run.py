@@ -17,7 +17,7 @@ import pytest
 import recalibrax as rx
 from recalibrax.app.cli import main
 from recalibrax.app.commands import demo
-from recalibrax.app.config import load_config
+from recalibrax.app.config_file import load_config
 from recalibrax.app.datasets import FOLDER
 from recalibrax.app.sample import read_sample
 
@@ -134,13 +134,16 @@ def test_subgroups_horizons_a_holdout_and_labels_that_look_like_markup(cli, tmp_
     """
     assert cli(*command(tmp_path, f"title = '{label}'\nlevel = 0.8{QUICK}{more}", cohort)).status == 0
     results, page = written(tmp_path / "out")
-    by_sex = rx.compare(MGUS2["p_death"], library()[1], by=MGUS2["sex"], event="death", level=0.8)
-    assert_same(results["subgroups"]["sex"]["death"][label]["measures"], by_sex["F"])
+    # The default weights group subjects by all their risks, so the women are assessed alone with every column.
+    women = rx.first_transition(MGUS2["time"], MGUS2["event"], horizon=120, sampling_weights=MGUS2["sex"] == "F")
+    assert_same(
+        results["subgroups"]["sex"]["death"][label]["measures"], rx.assess(library()[0], women, level=0.8)["death"]
+    )
     assert_same(
         results["horizons"]["death"]["100"]["measures"],
         rx.assess(cohort["b"], library(horizon=100)[1], event="death", level=0.8),
     )
-    evaluation = rx.recalibrate(*library(), level=0.8).evaluate(*library(later))
+    evaluation = rx.update(*library()).evaluate(*library(later), level=0.8)
     assert_same(results["holdout"]["log_loss"], evaluation.log_loss)
     assert "<script" not in page
     assert "95%" not in re.sub('src="[^"]*"', "", page)
@@ -152,16 +155,32 @@ def test_a_transition_with_no_events_does_not_cost_the_other(cli, tmp_path):
     (out := tmp_path / "out").mkdir()
     (out / "recalibration.json").write_text("earlier")
     cohort = MGUS2.assign(event=MGUS2["event"].replace("progression", "death"))
-    finished = cli(*command(tmp_path, cohort=cohort))
-    results, page = written(out)
+    finished = cli(*command(tmp_path, QUICK + "[update]\nmethod = 'maximum_likelihood'", cohort))
+    results, _ = written(out)
     assert (finished.status, results["update"]) == (0, None)
     assert "no recalibration.json" in finished.err
     assert results["transitions"]["progression"]["measures"]["slope"]["value"] is None
-    assert_same(results["transitions"]["death"]["measures"], rx.assess(*library(cohort), event="death"))
-    assert "[posterior]" in page
-    assert not re.search(r"\brx\.", finished.out)
+    assert_same(results["transitions"]["death"]["measures"], rx.assess(*library(cohort))["death"])
     assert not (out / "recalibration.json").exists()
     assert (out / "recalibration.earlier-1.json").read_text() == "earlier"
+
+
+def test_the_default_update_is_saved_even_where_maximum_likelihood_has_no_estimate(cli, tmp_path):
+    cohort = MGUS2.assign(event=MGUS2["event"].replace("progression", "death"))
+    finished = cli(*command(tmp_path, cohort=cohort))
+    results, page = written(tmp_path / "out")
+    assert (finished.status, results["update"]) == (0, None)
+    saved = rx.load(tmp_path / "out" / "recalibration.json")
+    np.testing.assert_allclose(saved.coefficients, rx.update(*library(cohort)).coefficients, atol=1e-8)
+    for output in (finished.out, finished.err, page, str(results)):
+        assert not re.search(r"[\x00-\x09\x0b-\x1f]|\\x(02|03|1f)", output)
+
+
+def test_the_remedy_for_no_estimate_is_in_the_configurations_words(cli, tmp_path):
+    cohort = MGUS2.assign(event=MGUS2["event"].replace("progression", "death"))
+    finished = cli(*command(tmp_path, QUICK + "[cross_validation]\nfolds = 0", cohort))
+    assert "the default `update.method`" in written(tmp_path / "out")[1]
+    assert not re.search(r"\brx\.", finished.out)
 
 
 MISTAKES = [
@@ -193,6 +212,18 @@ def test_assess(cli, refusal):
     assert "with --event" in refusal(*options, "--horizon", 120)
     assert "Did you mean 'death'" in refusal(*options, "--horizon", 120, "--event", "daeth")
     assert "Use --time and --horizon" in refusal(*options[:-2], "--event", "death")
+
+
+def test_assess_reads_the_sheet_that_is_named(cli, refusal, tmp_path):
+    halved = MGUS2.assign(p_death=MGUS2["p_death"] / 2)
+    with pd.ExcelWriter(tmp_path / "a.xlsx") as book:
+        MGUS2.to_excel(book, sheet_name="Whole", index=False)
+        halved.to_excel(book, sheet_name="Halved", index=False)
+    options = ["assess", tmp_path / "a.xlsx", "--risk", "p_death", "--outcome", "event", "--event", "death"]
+    options += ["--time", "time", "--horizon", 120, "--json"]
+    for sheet, cohort in (([], MGUS2), (["--sheet", "Halved"], halved)):
+        assert_same(json.loads(cli(*options, *sheet).out), rx.assess(cohort["p_death"], library()[1], event="death"))
+    assert re.search("--sheet must be one of .* Did you mean 'Halved'", refusal(*options, "--sheet", "halvd"))
 
 
 def test_a_posterior_by_site_is_saved_scored_and_applied(cli, refusal, tmp_path):
