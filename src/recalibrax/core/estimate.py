@@ -33,6 +33,10 @@ class Objective(NamedTuple):
     sample: Tally
     penalty: Penalty = None
 
+    @classmethod
+    def of(cls, model: Model, category: Array, weights: Array, penalty: Penalty = None) -> "Objective":
+        return cls(model, likelihood.tally(model, category, weights), penalty)
+
     @property
     def scale(self) -> Array:
         return likelihood.information_scale(self.model, self.sample.weights)
@@ -68,6 +72,9 @@ class Objective(NamedTuple):
             self.expand, start, self.scale, weights.sum(), reach=likelihood.reach(self.model, weights)
         )
 
+    def one_step(self, theta: Array) -> Array:
+        return newton.one_step(theta, self.expand(theta), self.scale)
+
 
 class Solution(NamedTuple):
     theta: Array  # 0 when there is no estimate, which keeps derivatives finite
@@ -82,20 +89,15 @@ def solve(
     A `start` near the maximum saves steps, but then separation may be reported as rank deficiency.
     """
     model, weights, penalty = lax.stop_gradient((model, weights, penalty))
-    objective = Objective(model, likelihood.tally(model, category, weights), penalty)
+    objective = Objective.of(model, category, weights, penalty)
     # Starting with every category equally likely, only the design itself can make the information singular.
     uniform = -model.project(model.offset) / jnp.maximum((model.basis**2).sum((0, 1)), 1)
     found = objective.maximise(uniform if start is None else lax.stop_gradient(start))
     empty = (objective.sample.totals[:, 0] == 0).any() | ~((category == 0) & (weights != 0)).any()
-    failed = found.flat | ~found.converged
-    status = jnp.select(
-        [empty & (failed | (penalty is None)), found.flat & (found.evaluations == 1), found.flat, failed],
-        [
-            jnp.int32(code)
-            for code in (Status.EMPTY_CATEGORY, Status.RANK_DEFICIENT, Status.SEPARATED, Status.NOT_CONVERGED)
-        ],
-        jnp.int32(Status.OK),
-    )
+    status = jnp.where(found.flat & (found.evaluations == 1), jnp.int32(Status.RANK_DEFICIENT), found.status)
+    # A penalty may give a maximum even though a category is empty.
+    lacks_category = empty & ((status != Status.OK) | (penalty is None))
+    status = jnp.where(lacks_category, jnp.int32(Status.EMPTY_CATEGORY), status)
     return Solution(jnp.where(status == Status.OK, found.theta, 0), status)
 
 
@@ -110,9 +112,10 @@ class Fitted(NamedTuple):
 def fit(model: Model, category: Array, weights: Array, penalty: Penalty = None) -> Fitted:
     """`solve`, with what a report needs at the maximum."""
     theta, status = solve(model, category, weights, penalty)
-    sample = likelihood.tally(model, category, weights)
-    objective, here = Objective(model, sample, penalty), likelihood.expand(model, sample, theta)
-    return Fitted(theta, status, here.value, objective.value(theta) - objective.value(0 * theta), here.information)
+    objective = Objective.of(model, category, weights, penalty)
+    here = likelihood.expand(model, objective.sample, theta)
+    gain = objective.value(theta) - objective.value(jnp.zeros_like(theta))
+    return Fitted(theta, status, here.value, gain, here.information)
 
 
 def hold(model: Model, free: Array) -> tuple[Model, Ridge]:
@@ -122,15 +125,12 @@ def hold(model: Model, free: Array) -> tuple[Model, Ridge]:
 
 def differentiable(model: Model, category: Array, weights: Array, penalty: Penalty, theta: Array) -> Array:
     """The estimate `theta` as a differentiable function of the model, the weights and the penalty."""
-    return newton.implicit(Objective(model, likelihood.tally(model, category, weights), penalty), theta)
+    return newton.implicit(Objective.of(model, category, weights, penalty), theta)
 
 
 def one_step(model: Model, category: Array, weights: Array, penalty: Penalty, theta: Array) -> Array:
     """One Newton step from `theta` under other weights; NaN if they leave the information singular."""
-    objective = Objective(model, likelihood.tally(model, category, weights), penalty)
-    here = objective.expand(theta)
-    inverse = invert(here.information, objective.scale)
-    return jnp.where(inverse.singular, jnp.nan, theta + inverse.matrix @ here.score)
+    return Objective.of(model, category, weights, penalty).one_step(theta)
 
 
 def profile(objective: Objective, origin: Array, directions: Array) -> Array:

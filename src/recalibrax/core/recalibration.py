@@ -9,11 +9,12 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 
 from recalibrax.core import estimate, forms, likelihood
 from recalibrax.core.estimate import Objective, Ridge
-from recalibrax.core.forms import LogRatios
+from recalibrax.core.forms import Form, LogRatios
+from recalibrax.core.forms.linear import Intercept
 from recalibrax.core.status import Status
 
 _ROUNDING = 0.03  # by which a row of predictions may miss a sum of 1
@@ -27,7 +28,7 @@ class Structural(tuple[int, ...]):
 class Options(NamedTuple):
     """What is fixed when a function is compiled."""
 
-    form: str
+    form: Form  # a linear one
     structural: tuple[int, ...]
     logits: bool
 
@@ -89,9 +90,8 @@ def read_rows(predictions: Array, category: Array, weights: Array, options: Opti
     codes = category.astype(jnp.int32)
     usable &= (codes >= 0) & (codes <= len(ratios.values)) & (codes.astype(category.dtype) == category)
     if ratios.possible is not None:
-        usable &= (
-            ratios.possible | (codes[None, :] != jnp.arange(1, len(ratios.values) + 1, dtype=jnp.int32)[:, None])
-        ).all(0)
+        reached = codes[None, :] == jnp.arange(1, len(ratios.values) + 1, dtype=jnp.int32)[:, None]
+        usable &= (ratios.possible | ~reached).all(0)
     usable &= (weights >= 0) & jnp.isfinite(weights)
     valid = (usable | (weights == 0)).all()
     return CheckedRows(ratios, jnp.where(usable, codes, 0), jnp.where(usable, weights, 0), valid)
@@ -126,18 +126,21 @@ def predict(fit: Recalibration, predictions: Array, options: Options) -> Array:
 
 def loglik(fit: Recalibration | None, predictions: Array, category: Array, weights: Array, options: Options) -> Array:
     rows = read_rows(predictions, category, weights, options)
-    model, ok = _model(rows, "intercept"), rows.valid
+    model = _model(rows, Intercept())
+    ok = rows.valid
     if fit is not None:
         intercept, slope, exists = _coefficients(fit, rows.ratios)
         centred = intercept + slope @ model.offset[:, 0]
-        model, ok = model._replace(offset=jnp.concatenate([centred[:, None], slope], axis=1)), ok & exists
+        model = model._replace(offset=jnp.concatenate([centred[:, None], slope], axis=1))
+        ok &= exists
     sample = likelihood.tally(model, rows.category, rows.weights)
     return jnp.where(ok, likelihood.loglik(model, sample, jnp.zeros_like(model.offset[:, 0])), jnp.nan)
 
 
 def jackknife_errors(influence: Array, cluster: Array | None) -> Array:
     """Standard errors (...) from influence values (..., n). `cluster` holds integers from 0 to n - 1."""
-    known, by_unit = jnp.isfinite(influence).all(-1), jnp.moveaxis(jnp.nan_to_num(influence), -1, 0)
+    known = jnp.isfinite(influence).all(-1)
+    by_unit = jnp.moveaxis(jnp.nan_to_num(influence), -1, 0)
     if cluster is not None:
         known &= ((cluster >= 0) & (cluster < len(cluster))).all()
         by_unit = jax.ops.segment_sum(by_unit, cluster, len(cluster))
@@ -147,24 +150,23 @@ def jackknife_errors(influence: Array, cluster: Array | None) -> Array:
     return jnp.where(known, errors, jnp.nan)
 
 
-def _model(rows: CheckedRows, form: str) -> likelihood.Model:
-    mass = rows.weights.sum()
-    # No reported number depends on the centre, so it needs no derivative.
-    typical = rows.ratios.values.clip(-likelihood.SATURATED, likelihood.SATURATED)
-    centre = lax.stop_gradient(typical @ rows.weights / jnp.where(mass > 0, mass, 1))
-    return forms.build_model(rows.ratios, centre, form)
+def _model(rows: CheckedRows, form: Form) -> likelihood.Model:
+    return forms.centred_model(rows.ratios, rows.weights, form, limit=likelihood.SATURATED)
 
 
-def _solve(rows: CheckedRows, ridge: Array | None, form: str) -> _Solved:
-    model, penalty, valid = _model(rows, form), None, rows.valid
+def _solve(rows: CheckedRows, ridge: Array | None, form: Form) -> _Solved:
+    model = _model(rows, form)
+    penalty = None
+    valid = rows.valid
     if ridge is not None:
         usable = (ridge >= 0) & jnp.isfinite(ridge)
         departure = forms.uncentre(model)
         strength = jnp.broadcast_to(jnp.where(usable, ridge, 0), departure.shape[:1])
-        penalty, valid = Ridge(departure.T @ (strength[:, None] * departure)), valid & usable.all()
+        penalty = Ridge(departure.T @ (strength[:, None] * departure))
+        valid &= usable.all()
     theta, status = estimate.solve(model, rows.category, rows.weights, penalty)
     return _Solved(
-        Objective(model, likelihood.tally(model, rows.category, rows.weights), penalty),
+        Objective.of(model, rows.category, rows.weights, penalty),
         estimate.differentiable(model, rows.category, rows.weights, penalty, theta),
         jnp.where(valid, status, Status.INVALID_INPUT.value),
     )
@@ -172,10 +174,8 @@ def _solve(rows: CheckedRows, ridge: Array | None, form: str) -> _Solved:
 
 def _coefficients(fit: Recalibration, ratios: LogRatios) -> tuple[Array, Array, Array]:
     """The intercept (K,) and slope (K, K), with 0 in place of a failed fit's, and whether the fit can be used."""
-    count, dtype = len(ratios.values), ratios.values.dtype
-    intercept, slope = (
-        jnp.asarray(fit.intercept, dtype).reshape(count),
-        jnp.asarray(fit.slope, dtype).reshape(count, count),
-    )
+    count = len(ratios.values)
+    intercept = jnp.asarray(fit.intercept, ratios.values.dtype).reshape(count)
+    slope = jnp.asarray(fit.slope, ratios.values.dtype).reshape(count, count)
     ok = fit.ok & jnp.isfinite(intercept).all() & jnp.isfinite(slope).all()
     return jnp.where(ok, intercept, 0), jnp.where(ok, slope, 0), ok

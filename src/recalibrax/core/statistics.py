@@ -1,6 +1,6 @@
 """Estimates as functions of weights: what standard errors differentiate and what the bootstrap repeats."""
 
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
@@ -39,15 +39,23 @@ class Shortcut(Protocol):
 
 
 class ReportedScale(NamedTuple):
-    """From theta to the parameters as they are reported."""
+    """From theta to the parameters as they are reported. It holds JAX arrays, or NumPy's after `on_host`."""
 
-    ideal: Array
-    matrix: Array
+    ideal: Any  # (P,)
+    matrix: Any  # (P, P)
 
-    def __call__(self, theta: Array) -> Array:
+    def __call__(self, theta: Any) -> Any:
         """For any leading axes on `theta`."""
         departure = theta @ self.matrix.T
-        return jnp.broadcast_to(self.ideal, departure.shape) + departure
+        return departure.__array_namespace__().broadcast_to(self.ideal, departure.shape) + departure
+
+    def covariance(self, of_theta: Any) -> Any:
+        """That of the reported parameters."""
+        return self.matrix @ of_theta @ self.matrix.T
+
+    def on_host(self) -> "ReportedScale":
+        """For NumPy arguments, with nothing to compile."""
+        return jax.device_get(self)
 
 
 class Parameters(NamedTuple):

@@ -8,6 +8,7 @@ from jax import Array, lax
 
 from recalibrax.core import cox, estimate, forms, likelihood, simulate, statistics
 from recalibrax.core.arrays import total_by
+from recalibrax.core.forms import Form
 from recalibrax.core.kaplan_meier import KaplanMeierModel
 from recalibrax.core.risk_sets import MOST_RISK_GROUPS, RiskSets, index_risk_sets
 from recalibrax.core.score_variance import expected_covariance
@@ -21,7 +22,7 @@ class StudyPlan(NamedTuple):
     """What is fixed when a study is compiled."""
 
     size: int  # the padded number of subjects
-    form: str
+    form: Form  # a linear one
     censoring: str | None  # "by_risk", "kaplan_meier", "cox", or None to leave the censored out
     by_state: bool
     covariates: int
@@ -63,8 +64,7 @@ def analyse(plan: StudyPlan, setting: Setting, cohort: DrawnCohort, groups: Arra
     weighting, solved = _weighting(plan, cohort, setting.sampling, groups)
     weights, pull_back = jax.vjp(weighting.linearised, jnp.ones_like(setting.sampling))
 
-    ratios = forms.log_ratios(cohort.predictions)
-    model = forms.build_model(ratios, ratios.values @ weights.cohort / weights.cohort.sum(), plan.form)
+    model = forms.centred_model(forms.log_ratios(cohort.predictions), weights.cohort, plan.form)
     report = ReportedScale(setting.ideal, forms.uncentre(model))
     # The search starts at the truth. Uncentring only shears the intercepts, so its inverse is 2 I - itself.
     start = 2 * setting.truth - setting.ideal - report(setting.truth - setting.ideal)
@@ -87,14 +87,15 @@ def analyse(plan: StudyPlan, setting: Setting, cohort: DrawnCohort, groups: Arra
         estimate=report(theta),
         se=jnp.sqrt(jnp.diag(covariance)),
         interval_covariance=wide,
-        expected_covariance=report.matrix @ floor @ report.matrix.T,
+        expected_covariance=report.covariance(floor),
         counts=jnp.append(seen.sum() - events.sum(), events),
         status=jnp.where(solved, status, Status.CENSORING_MODEL.value),
     )
 
 
 def _weighting(plan: StudyPlan, cohort: DrawnCohort, sampling: Array, groups: Array | None) -> tuple[Weighting, Array]:
-    lost, solved = (cohort.event == 0) & (cohort.time < 1), jnp.asarray(True)
+    lost = (cohort.event == 0) & (cohort.time < 1)
+    solved = jnp.asarray(True)
     known = (~lost).astype(sampling.dtype)
     if plan.censoring is None:
         return Weighting(sampling, known, None), solved
@@ -110,7 +111,8 @@ def _weighting(plan: StudyPlan, cohort: DrawnCohort, sampling: Array, groups: Ar
 def stays_by_state(onset: Any, stop: Any, lost: Any) -> tuple[Any, Any, Any, Any, Any]:
     """State, start, stop, lost and subject. Everyone has a healthy stay and an ill one, which may be empty."""
     xp = stop.__array_namespace__()
-    ill, change = onset < stop, xp.minimum(onset, stop)
+    ill = onset < stop
+    change = xp.minimum(onset, stop)
     return (
         xp.repeat(xp.arange(2, dtype="int32"), len(stop)),
         xp.concatenate([xp.zeros_like(stop), change]),
@@ -145,7 +147,6 @@ def _untied_sets(stop: Array, lost: Array, groups: Array | None) -> RiskSets:
 def _left_out_covariance(weighting: Weighting, parameters: Parameters, cluster: Array, clusters: int) -> Array:
     case = (cluster[:, None] != jnp.arange(clusters, dtype=cluster.dtype)[None, :]).astype(parameters.theta.dtype)
     refitted, solved = weighting.refit(case, exact=True)
-    changes = (
-        jax.vmap(parameters.one_step, in_axes=1)(refitted.weights()) - parameters.report(parameters.theta)[None, :]
-    )
+    left_out = jax.vmap(parameters.one_step, in_axes=1)(refitted.weights())
+    changes = left_out - parameters.report(parameters.theta)[None, :]
     return jnp.where(solved.all(), (clusters - 1) / clusters * changes.T @ changes, jnp.nan)

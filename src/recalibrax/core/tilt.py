@@ -12,7 +12,6 @@ from jax import Array
 
 from recalibrax.core import estimate, likelihood, newton
 from recalibrax.core.estimate import Objective, Ridge
-from recalibrax.core.linalg import invert
 from recalibrax.core.statistics import Parameters
 from recalibrax.core.status import Status
 from recalibrax.core.weighting import Weights
@@ -38,9 +37,11 @@ class StandIns(NamedTuple):
 
     def tilted_objective(self, weights: Weights, own_theta: Array, factor: Array) -> Objective:
         """The likelihood when the censored, whose untilted risks `own_theta` gives, have `factor` times the risk."""
-        model, event = self.parameters.model, self.event[:, None]
+        model = self.parameters.model
+        event = self.event[:, None]
         risks = jnp.exp(likelihood.log_probabilities(model.log_odds(own_theta)))
-        risk, others = (event * risks).sum(0), (1 - event) * risks
+        risk = (event * risks).sum(0)
+        others = (1 - event) * risks
         rest = jnp.maximum(others.sum(0), jnp.finfo(risks.dtype).eps)
         added = (factor - 1) * risk
         added = jnp.where(self.on_odds, added * rest / (rest + factor * risk), jnp.minimum(added, rest))
@@ -50,13 +51,12 @@ class StandIns(NamedTuple):
 
     def solve(self, weights: Weights, own_theta: Array, factor: Array) -> estimate.Solution:
         found = self.tilted_objective(weights, own_theta, factor).maximise(self.parameters.theta)
-        failure = jnp.where(found.flat, Status.SEPARATED.value, Status.NOT_CONVERGED.value)
-        status = jnp.where(found.converged & ~found.flat, Status.OK.value, failure).astype(jnp.int32)
-        return estimate.Solution(jnp.where(status == Status.OK.value, found.theta, self.parameters.theta), status)
+        theta = jnp.where(found.status == Status.OK.value, found.theta, self.parameters.theta)
+        return estimate.Solution(theta, found.status)
 
 
 class Tilted(NamedTuple):
-    """The parameters at one factor, as a `refit.Statistic`."""
+    """The parameters at one factor, as a `Statistic`."""
 
     stand_ins: StandIns
     own_theta: Array  # of the stand-ins' fit
@@ -64,7 +64,8 @@ class Tilted(NamedTuple):
     theta: Array
 
     def linearised(self, weights: Weights) -> Array:
-        stand_ins, fit = self.stand_ins, self.stand_ins.parameters
+        stand_ins = self.stand_ins
+        fit = stand_ins.parameters
         own_theta = estimate.differentiable(
             fit.model, fit.category, stand_ins.weights(weights), stand_ins.penalty, self.own_theta
         )
@@ -72,10 +73,7 @@ class Tilted(NamedTuple):
 
     def one_step(self, weights: Weights) -> Array:
         objective = self.stand_ins.tilted_objective(weights, self.stand_ins.fit(weights).theta, self.factor)
-        here = objective.expand(self.theta)
-        inverse = invert(here.information, objective.scale)
-        values = self.stand_ins.parameters.report(self.theta + inverse.matrix @ here.score)
-        return jnp.where(inverse.singular, jnp.nan, values)
+        return self.stand_ins.parameters.report(objective.one_step(self.theta))
 
     def exact(self, weights: Weights) -> tuple[Array, Array]:
         own_theta, own_status = self.stand_ins.fit(weights)

@@ -7,11 +7,16 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 from jax.scipy.linalg import solve_triangular
 
 from recalibrax.core.bayes.grouped import GroupedLikelihood
-from recalibrax.core.newton import MAX_EVALUATIONS, Expansion
+from recalibrax.core.newton import Expansion, Visit, ascend
+
+_LONGEST_STEP = 5  # plus the size of the parameters
+# Powers of the machine epsilon: a change in the log posterior below these is only rounding.
+_ABSOLUTE_POWER = 0.6
+_RELATIVE_POWER = 0.85
 
 
 class Fixed(NamedTuple):
@@ -145,7 +150,8 @@ class Mode(NamedTuple):
 
 def find_mode(likelihood: GroupedLikelihood, roots: Roots, overall: Array, theta: Array) -> Mode:
     """Damped Newton's method given the scales. Each step is towards the conditional mean."""
-    eps, rows = float(jnp.finfo(theta.dtype).eps), 1 if roots.between is None else 1 + len(theta)
+    eps = float(jnp.finfo(theta.dtype).eps)
+    no_noise = jnp.zeros((1 if roots.between is None else 1 + len(theta), len(overall)), theta.dtype)
 
     def log_prior(overall: Array, theta: Array) -> Array:
         squares = (solve_triangular(roots.overall, overall, lower=True) ** 2).sum()
@@ -153,24 +159,19 @@ def find_mode(likelihood: GroupedLikelihood, roots: Roots, overall: Array, theta
             squares += (solve_triangular(roots.between, (theta - overall[None]).T, lower=True) ** 2).sum()
         return -squares / 2
 
-    def visit(overall: Array, theta: Array) -> tuple[Mode, Array]:
+    def visit(position: tuple[Array, Array], best_value: Array) -> tuple[Visit, Array]:
+        overall, theta = position
         here = likelihood.expand(theta)
+        value = here.value + log_prior(overall, theta)
         quadratic = Quadratic.around(theta, here)
-        return Mode(overall, theta, quadratic, condition(roots, quadratic)), here.value + log_prior(overall, theta)
+        conditional = condition(roots, quadratic)
+        mean_overall, mean_theta = conditional.locate(no_noise)
+        trusted = jnp.minimum(1, (_LONGEST_STEP + jnp.abs(theta).max()) / jnp.abs(mean_theta - theta).max())
+        step = trusted * (mean_overall - overall), trusted * (mean_theta - theta)
+        slack = eps**_ABSOLUTE_POWER + eps**_RELATIVE_POWER * jnp.abs(value)
+        settled = jnp.abs(value - best_value) <= slack
+        return Visit(position, value, step, settled, (quadratic, conditional)), value >= best_value - slack
 
-    def advance(search: tuple) -> tuple:
-        best, value, goal, length, count, _ = search
-        tried, reached = visit(*(old + length * (new - old) for old, new in zip(best[:2], goal, strict=True)))
-        slack = eps**0.6 + eps**0.85 * jnp.abs(reached)
-        onward = tried.conditional.locate(jnp.zeros((rows, len(overall)), theta.dtype))
-        trusted = jnp.minimum(1, (5 + jnp.abs(tried.theta).max()) / jnp.abs(onward[1] - tried.theta).max())
-        kept = jax.tree.map(
-            lambda new, old: jnp.where(reached >= value - slack, new, old),
-            (tried, reached, onward, trusted),
-            (best, value, goal, length / 2),
-        )
-        return *kept, count + 1, jnp.abs(reached - value) <= slack
-
-    blank = jax.tree.map(jnp.zeros_like, jax.eval_shape(visit, overall, theta)[0])
-    start = blank, jnp.asarray(-jnp.inf, theta.dtype), (overall, theta), jnp.ones((), theta.dtype), 0, False
-    return lax.while_loop(lambda search: ~search[5] & (search[4] < MAX_EVALUATIONS), advance, start)[0]
+    shapes, _ = jax.eval_shape(visit, (overall, theta), jnp.zeros((), theta.dtype))
+    best, _ = ascend(visit, (overall, theta), jax.tree.map(jnp.zeros_like, shapes.details), theta.dtype)
+    return Mode(*best.position, *best.details)

@@ -2,12 +2,13 @@
 
 import numpy as np
 
+from recalibrax.core import forms
 from recalibrax.core.status import Status
 from recalibrax.host.base.errors import Note, listing, plural
 from recalibrax.host.base.limits import MAX_FIRTH_PARAMETERS
 from recalibrax.host.data.cohort_summary import CohortSummary
-from recalibrax.host.model.design import Layout
 from recalibrax.host.model.few_events import EVENTS_PER_PARAMETER, too_few
+from recalibrax.host.model.layout import Layout
 
 FEW_EVENTS = 100
 FEW_DISTINCT = 10
@@ -19,14 +20,16 @@ _SHRINK = "the shrunken update (rx.update)"
 
 def has_few_events(layout: Layout, cohort: CohortSummary) -> bool:
     """Whether the jackknife may collapse."""
-    return bool(too_few(min(cohort.counts), len(layout.ideal) / len(layout.basis)))
+    return bool(too_few(min(cohort.counts), len(layout.ideal) / layout.destinations))
 
 
 def fit_notes(layout: Layout, cohort: CohortSummary, values: np.ndarray, log_ratios: np.ndarray) -> list[Note]:
     """`log_ratios` (K, m) are those of the subjects of known status."""
-    categories, notes = layout.coding.categories, []
+    categories = layout.coding.categories
+    notes = []
     rarest = int(np.argmin(cohort.counts))
-    fewest, per_destination = cohort.counts[rarest], len(values) / (len(categories) - 1)
+    fewest = cohort.counts[rarest]
+    per_destination = len(values) / layout.destinations
     if fewest < FEW_EVENTS:
         message = (
             f"The category {categories[rarest]!r} has only {plural(fewest, 'subject')}, and about {FEW_EVENTS} are "
@@ -40,8 +43,8 @@ def fit_notes(layout: Layout, cohort: CohortSummary, values: np.ndarray, log_rat
         )
         notes.append(Note("few_events_per_parameter", message))
     matrix = layout.matrices(values)
-    if layout.form != "intercept":
-        notes += _spread_notes(layout, log_ratios) + _slope_notes(layout, matrix[:, 1:])
+    if layout.definition.has_slope:
+        notes += _spread_notes(layout, log_ratios) + _slope_notes(layout, values)
     if np.abs(matrix).max() > EXTREME:
         message = (
             f"A coefficient is {matrix.flat[np.abs(matrix).argmax()]:.3g}, far from ideal. Check that the predictions "
@@ -54,7 +57,7 @@ def fit_notes(layout: Layout, cohort: CohortSummary, values: np.ndarray, log_rat
 
 def shrinkage_notes(layout: Layout, cohort: CohortSummary, values: np.ndarray) -> list[Note]:
     """For an update with a prior, which has an answer whatever was observed."""
-    notes = _slope_notes(layout, layout.matrices(values)[:, 1:])
+    notes = _slope_notes(layout, values)
     if unseen := [label for label, count in zip(layout.coding.categories, cohort.counts, strict=True) if not count]:
         message = (
             f"The category {listing(unseen)} was never observed, so how small its probability is rests on the prior."
@@ -85,15 +88,24 @@ def _spread_notes(layout: Layout, log_ratios: np.ndarray) -> list[Note]:
     return notes
 
 
-def _slope_notes(layout: Layout, slope: np.ndarray) -> list[Note]:
-    # One entry of a full matrix can be negative through collinearity alone; its trace cannot.
-    own = np.full(len(slope), np.trace(slope)) if layout.form == "full" else np.diag(slope)
+def _slope_notes(layout: Layout, values: np.ndarray) -> list[Note]:
+    if not layout.definition.is_linear:
+        return []  # beside a bend, a slope does not say which way the predictions run
+    own = layout.definition.own_slopes(layout.matrices(values)[:, layout.columns("slope")])
     backwards = [label for label, value in zip(layout.coding.categories[1:], own, strict=True) if value < 0]
     message = (
         f"The estimated slope for {listing(backwards)} is negative: in this sample the predictions run backwards. "
         "Check that the column is the risk p and not 1 - p, and that the labels are not swapped."
     )
     return [Note("negative_slope", message)] if backwards else []
+
+
+def _simpler_forms(layout: Layout) -> str:
+    names = list(layout.definition.simpler)
+    if layout.coding.single:
+        names = [name for name in names if forms.canonical(forms.FORMS[name], 1) != layout.canonical]
+    *others, last = map(repr, names)
+    return f"a simpler form ({', '.join(others)} or {last})" if others else f"form={last}"
 
 
 def why_not_estimable(status: Status, layout: Layout, cohort: CohortSummary) -> str:
@@ -109,11 +121,7 @@ def why_not_estimable(status: Status, layout: Layout, cohort: CohortSummary) -> 
             if layout.coding.single
             else "a log-ratio is constant, or a linear function of the others"
         )
-        simpler = (
-            "form='intercept'"
-            if layout.coding.single or layout.form != "full"
-            else "a simpler form ('diagonal', 'common' or 'intercept')"
-        )
+        simpler = _simpler_forms(layout)
         return f"No unique estimate exists, because the design is rank deficient: {cause}. Use {simpler}, or {_SHRINK}."
     if status == Status.SEPARATED:
         firth = "Firth's fit (firth=True)" if len(layout.ideal) <= MAX_FIRTH_PARAMETERS else "a simpler form"

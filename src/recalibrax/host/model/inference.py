@@ -16,6 +16,7 @@ from recalibrax.host.base.estimates import Estimate, Test, chi_squared_test
 from recalibrax.host.base.runtime import compiled, in_float64, put
 from recalibrax.host.data.outcome import FEW_CLUSTERS, Outcome
 
+_SINGULAR = 1e-13  # an eigenvalue of a correlation matrix
 _FEW_DIRECTIONS = 4
 _DERIVATIVES_AT_ONCE = 2**22  # directions times rows
 
@@ -36,10 +37,7 @@ class Uncertainty:
         return np.sqrt(np.diag(self.covariance))
 
     def multiplier(self, level: float) -> float:
-        tail = (1 + level) / 2
-        return float(
-            special.ndtri(tail) if self.degrees_of_freedom is None else special.stdtrit(self.degrees_of_freedom, tail)
-        )
+        return critical_value(level, self.degrees_of_freedom)
 
     def margin(self, level: float) -> np.ndarray:
         return self.multiplier(level) * np.sqrt(np.diag(self.interval_covariance))
@@ -72,12 +70,13 @@ class Uncertainty:
         """The joint test that `departure` is 0, with Hotelling's F for few clusters. None if the covariance is
         singular.
         """
-        count, df = len(departure), self.degrees_of_freedom
+        count = len(departure)
+        df = self.degrees_of_freedom
         spread = np.sqrt(np.diag(self.interval_covariance))
         if not (spread > 0).all() or (df is not None and df <= count - 1):
             return None
         correlation = self.interval_covariance / np.outer(spread, spread)
-        if np.linalg.eigvalsh(correlation)[0] < 1e-13:
+        if np.linalg.eigvalsh(correlation)[0] < _SINGULAR:
             return None
         statistic = float(departure / spread @ np.linalg.solve(correlation, departure / spread))
         if df is None:
@@ -137,6 +136,12 @@ class Jackknife(NamedTuple):
         return [Note("few_clusters", message)]
 
 
+def critical_value(level: float, freedom: float | None) -> float:
+    """The two-sided quantile of Student's t, or of the normal distribution for None."""
+    tail = (1 + level) / 2
+    return float(special.ndtri(tail) if freedom is None else special.stdtrit(freedom, tail))
+
+
 def degrees_of_freedom(effective_clusters: float) -> float:
     return max(effective_clusters - 1, 1.0)
 
@@ -145,7 +150,8 @@ def cluster_count(outcome: Outcome) -> str:
     """In words, for an outcome with few clusters."""
     assert outcome.clusters is not None
     assert outcome.few_clusters is not None
-    clusters, effective = len(outcome.clusters.levels), round(outcome.few_clusters)
+    clusters = len(outcome.clusters.levels)
+    effective = round(outcome.few_clusters)
     if clusters == effective:
         return f"only {clusters} clusters"
     return f"{clusters:,} clusters so unequal that they count as {outcome.few_clusters:.1f},"
@@ -165,7 +171,8 @@ def _differentiate(statistic: Statistic, outcome: Outcome, count: int | None) ->
     """The first `count` estimates, or all of them, and their jackknife."""
     # A few directions go one at a time, so that statistics of different lengths share a compilation.
     block = 1 if (count or 0) <= _FEW_DIRECTIONS else min(count or 0, max(2, _DERIVATIVES_AT_ONCE // outcome.size))
-    first, influence = 0, np.empty((1, 0))
+    first = 0
+    influence = np.empty((1, 0))
     while first < len(influence):
         values, (cohort, known) = jax.device_get(
             _derivatives(statistic, outcome.row_weights, np.arange(first, first + block))

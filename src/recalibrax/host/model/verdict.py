@@ -10,8 +10,8 @@ from recalibrax.host.base.display import percent, share, span
 from recalibrax.host.base.errors import Note
 from recalibrax.host.base.estimates import Estimate
 from recalibrax.host.data.outcome import DEPENDENT_CENSORING, Outcome
-from recalibrax.host.model.design import Layout
 from recalibrax.host.model.inference import Uncertainty
+from recalibrax.host.model.layout import Layout
 
 CLOSE_ODDS_RATIO = 1.25
 LOW_AND_HIGH = 0.1, 0.9  # the quantiles of predicted risk at which a spread is shown
@@ -59,7 +59,8 @@ def conclusion(sentences: Sequence[str], level: float, bound: float | None, *, l
     close = bound is not None and bound < math.log(CLOSE_ODDS_RATIO)
     typically = f"an update would typically change the odds by less than {CLOSE_ODDS_RATIO - 1:.0%}"
     if sentences:
-        return " ".join([*sentences, *[f"Even so, {typically}."] * close])
+        found = " ".join(sentences)
+        return f"{found} Even so, {typically}." if close else found
     if close:
         scope = "on average" if level_only else "under this model"
         return f"The predictions are close to ideal {scope}: with {percent(level)} confidence, {typically}."
@@ -71,8 +72,9 @@ def conclusion(sentences: Sequence[str], level: float, bound: float | None, *, l
 
 def with_caveat(verdict: str, notes: Iterable[Note]) -> str:
     """No verdict may be quoted without the evidence against its censoring model."""
-    caveat = " This may be biased: censoring depends on the predicted risk, which the censoring model ignores."
-    return verdict + caveat * any(note.code == DEPENDENT_CENSORING for note in notes)
+    if not any(note.code == DEPENDENT_CENSORING for note in notes):
+        return verdict
+    return f"{verdict} This may be biased: censoring depends on the predicted risk, which the censoring model ignores."
 
 
 def held_out_effect(change: Estimate) -> str:
@@ -101,7 +103,8 @@ def shift_bound(
     layout: Layout, values: np.ndarray, uncertainty: Uncertainty, level: float, log_ratios: np.ndarray, outcome: Outcome
 ) -> float | None:
     """Over destinations, the largest root-mean-square change in log odds plus its margin of error."""
-    features, sampling = np.vstack([np.ones(outcome.n), log_ratios]), outcome.subjects.sampling
+    features = layout.features(log_ratios)
+    sampling = outcome.subjects.sampling
     moments = (features * sampling) @ features.T / sampling.sum()
     change = layout.basis @ (values - layout.ideal)
     squared = (change @ moments * change).sum(1)

@@ -1,6 +1,7 @@
-"""Predictive checks, and sensitivity to the prior."""
+"""Predictive checks: what was observed, beside what the posterior or the prior would give."""
 
 from dataclasses import dataclass
+from typing import Literal, get_args
 
 import numpy as np
 
@@ -10,17 +11,18 @@ from recalibrax.host.base.display import Readable, note_lines, number, percent, 
 from recalibrax.host.base.errors import Note, listing
 from recalibrax.host.base.limits import MAX_SEED
 from recalibrax.host.base.runtime import in_float64
-from recalibrax.host.model.design import update
+from recalibrax.host.model.apply import update
 from recalibrax.host.posterior.data import PosteriorData
-from recalibrax.host.posterior.record import PosteriorRecord, estimate
+from recalibrax.host.posterior.record import PosteriorRecord
 from recalibrax.host.update import scales
 from recalibrax.host.update.priors import NumPyro
 
+CheckKind = Literal["posterior", "prior"]
+
 REPLICATES = 500
-SENSITIVE = 0.05  # ArviZ's threshold for power-scaling sensitivity
 _SURPRISING = 0.05  # for the smallest tail probability times the number of cells
 _ROWS_AT_ONCE = 1024
-_FACTOR = 3
+_TIED = 1e-12  # proportions this close differ only by rounding
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -43,7 +45,7 @@ class PredictiveCheck(Readable):
     def tail_probability(self) -> np.ndarray:
         """Two-sided: how often a replicate is at least as extreme as what was observed."""
         gaps = self.replicated - self.observed
-        tails = np.minimum((gaps >= -1e-12).mean(0), (gaps <= 1e-12).mean(0))
+        tails = np.minimum((gaps >= -_TIED).mean(0), (gaps <= _TIED).mean(0))
         return np.where(np.isnan(self.observed), np.nan, np.minimum(2 * tails, 1))
 
     @property
@@ -58,7 +60,8 @@ class PredictiveCheck(Readable):
         return (Note("predictive_misfit", message),) if misfit.any() else ()
 
     def summary(self) -> str:
-        bounds, tails = self.bounds, self.tail_probability
+        bounds = self.bounds
+        tails = self.tail_probability
         rows = [
             [
                 str(self.categories[row]),
@@ -78,7 +81,7 @@ class PredictiveCheck(Readable):
 def prior_draws(record: PosteriorRecord, data: PosteriorData, seed: int) -> tuple[np.ndarray, np.ndarray]:
     """The reported parameters: overall (REPLICATES, P), and for each group (REPLICATES, G, P)."""
     if isinstance(data.prior, NumPyro):
-        from recalibrax.host.posterior.custom import draw_prior
+        from recalibrax.host.posterior.custom import draw_prior  # NumPyro is slow to import
 
         values = draw_prior(data.prior, record.layout, REPLICATES, seed)
         return values, values[:, None]
@@ -86,28 +89,35 @@ def prior_draws(record: PosteriorRecord, data: PosteriorData, seed: int) -> tupl
     overall, by_group = scales.draw_prior(
         data.hierarchy, REPLICATES, len(record.adjustment), np.random.default_rng(seed)
     )
-    return record.layout.ideal + overall @ data.report.T, record.layout.ideal + by_group @ data.report.T
+    return data.report(overall), data.report(by_group)
 
 
-def predictive_check(record: PosteriorRecord, data: PosteriorData, kind: str, bins: int, seed: int) -> PredictiveCheck:
+def predictive_check(
+    record: PosteriorRecord, data: PosteriorData, kind: CheckKind, bins: int, seed: int
+) -> PredictiveCheck:
     """Replicates redraw the outcome of each subject of known status, independently, and keep the weights."""
-    check_choice("kind", kind, ("posterior", "prior"))
-    bins, seed = check_count("bins", bins, 1, 100), check_count("seed", seed, 0, MAX_SEED)
-    rng, known = np.random.default_rng([seed, 1]), data.outcome.total_weights > 0
+    check_choice("kind", kind, get_args(CheckKind))
+    bins = check_count("bins", bins, 1, 100)
+    seed = check_count("seed", seed, 0, MAX_SEED)
+    rng = np.random.default_rng([seed, 1])
+    known = data.outcome.total_weights > 0
     if kind == "prior":
         values = prior_draws(record, data, seed)[1]
     else:
         values = record.values[:, :, None] if record.groups is None else record.groups.values
         values = rng.choice(values.reshape(-1, *values.shape[2:]), REPLICATES)
-    probabilities, weights = data.coded.probabilities[:, known], data.outcome.total_weights[known]
+    probabilities = data.coded.probabilities[:, known]
+    weights = data.outcome.total_weights[known]
     groups = np.zeros(len(weights), int) if data.groups is None else data.groups.codes[known]
     cell = np.array([np.searchsorted(np.quantile(row, np.arange(1, bins) / bins), row) for row in probabilities])
     count = len(probabilities)
     sums = np.zeros((count, 3 + REPLICATES, bins))  # of the weights, the predictions, the outcomes, and each replicate
     for group in np.unique(groups):
-        members, matrices = np.flatnonzero(groups == group), record.layout.matrices(values[:, group])
+        members = np.flatnonzero(groups == group)
+        matrices = record.layout.matrices(values[:, group])
         for rows in np.split(members, range(_ROWS_AT_ONCE, len(members), _ROWS_AT_ONCE)):
-            cumulative = update(record.coding, matrices, probabilities[:, rows])[0].cumsum(1)[:, :-1]
+            updated, _ = update(record.layout, matrices, probabilities[:, rows])
+            cumulative = updated.cumsum(1)[:, :-1]
             drawn = (rng.random((REPLICATES, 1, len(rows))) >= cumulative).sum(1)
             categories = np.vstack([data.coded.category[known][rows], drawn])
             for code in range(count):
@@ -116,70 +126,3 @@ def predictive_check(record: PosteriorRecord, data: PosteriorData, kind: str, bi
     shown = slice(int(record.coding.single), None)
     means = (sums / np.where(sums[:, :1] > 0, sums[:, :1], np.nan))[shown].swapaxes(0, 1)
     return PredictiveCheck(kind, record.coding.categories[shown], means[1], means[2], means[3:], record.level)
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Sensitivity(Readable):
-    """For each free parameter: ArviZ's power-scaling sensitivities, and its mean under other widths of the prior."""
-
-    parameters: tuple[str, ...]
-    prior: np.ndarray
-    likelihood: np.ndarray
-    mean: np.ndarray
-    sd: np.ndarray
-    tighter: np.ndarray  # the mean when every scale of the prior is divided by 3; NaN for a NumPyro prior
-    wider: np.ndarray  # and when it is multiplied by 3
-
-    @property
-    def notes(self) -> tuple[Note, ...]:
-        names, sensitive = np.array(self.parameters, object), self.prior > SENSITIVE
-        conflict, weak = sensitive & (self.likelihood > SENSITIVE), sensitive & (self.likelihood <= SENSITIVE)
-        moved = np.maximum(np.abs(self.tighter - self.mean), np.abs(self.wider - self.mean)) > self.sd / 2
-        conflict |= moved & ~weak
-        notes = [
-            Note(
-                "prior_matters",
-                f"Both the prior and the data move {listing(names[conflict])}. Compare with a wider prior.",
-            ),
-            Note("weak_likelihood", f"The prior, more than the data, determines {listing(names[weak])}."),
-        ]
-        return tuple(note for note, flagged in zip(notes, (conflict, weak), strict=True) if flagged.any())
-
-    def summary(self) -> str:
-        columns = self.prior, self.likelihood, self.tighter, self.mean, self.wider
-        rows = zip(self.parameters, *(map(number, column) for column in columns), strict=True)
-        header = ["", "to prior", "to likelihood", f"prior / {_FACTOR}", "as fitted", f"prior * {_FACTOR}"]
-        title = f"Power-scaling sensitivity (above {SENSITIVE} matters), and posterior means under other prior scales"
-        return "\n".join([title, text_table(header, rows), *note_lines(self.notes)])
-
-
-def sensitivity(record: PosteriorRecord, data: PosteriorData) -> Sensitivity:
-    import arviz_base
-    import arviz_stats
-
-    tree = arviz_base.from_dict(
-        {
-            "posterior": {"values": record.values},
-            "log_prior": {"prior": data.log_prior},
-            "log_likelihood": {"outcome": data.log_likelihood},
-        },
-        sample_dims=["chain", "draw"],
-    )
-    found = (arviz_stats.psense(tree, group=group, sample_dims=["chain", "draw"]) for group in ("prior", "likelihood"))
-    to_prior, to_likelihood = (part["values"].to_numpy() for part in found)
-    mean, sd, *_ = estimate(record.values, record.level)
-    tighter, wider = (_mean_when_scaled(record, data, factor) for factor in (1 / _FACTOR, _FACTOR))
-    return Sensitivity(record.layout.names, to_prior, to_likelihood, mean, sd, tighter, wider)
-
-
-def _mean_when_scaled(record: PosteriorRecord, data: PosteriorData, factor: float) -> np.ndarray:
-    """Power-scaling hardly moves the adaptive prior, which is nearly flat in its log scales, so refit as well."""
-    from recalibrax.host.posterior.fit import sample_coded
-
-    if isinstance(data.prior, NumPyro):
-        return np.full(len(record.layout.ideal), np.nan)
-    prior = data.prior.scaled(factor)
-    refit = sample_coded(
-        data.coded, data.outcome, data.groups, form=record.form, prior=prior, method="laplace", seed=0, draws=512
-    )
-    return refit.record.values.mean((0, 1))

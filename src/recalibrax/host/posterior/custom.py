@@ -14,34 +14,46 @@ from scipy import optimize
 from recalibrax.core.bayes.density import Custom, Density
 from recalibrax.core.bayes.grouped import GroupedLikelihood
 from recalibrax.host.base.errors import InputError
-from recalibrax.host.model.design import Layout
+from recalibrax.host.model.layout import Layout
 from recalibrax.host.update.priors import NumPyro
+
+_FLAT = 1e-12  # a curvature, relative to the largest
+_AT_MODE = 1e-3  # the squared distance from it, in standard deviations
 
 
 def as_model(prior: NumPyro, layout: Layout) -> Any:
     """A NumPyro model without arguments that returns the reported parameters (P,)."""
-    count = len(layout.basis)
-    shapes = {"intercept": None, "common": (), "diagonal": (count,), "full": (count, count)}
-    slope_shape = () if layout.coding.single and layout.form != "intercept" else shapes[layout.form]
-    intercept = np.zeros(() if layout.coding.single else count)
-    slope = None if slope_shape is None else layout.ideal[count:].reshape(slope_shape)
-    expected = [intercept.shape, slope_shape]
+    ideal = _ideal_arguments(layout)
+    expected = [None if part is None else part.shape for part in ideal]
+    wanted = "an intercept and a slope" if layout.definition.is_linear else "an intercept, a slope and a bend"
 
     def model() -> Array:
-        drawn = prior.model(intercept, slope)
-        pair = drawn if isinstance(drawn, tuple | list) else [drawn]
-        if (found := [None if part is None else jnp.shape(part) for part in pair]) != expected:
-            raise InputError(f"The prior must return an intercept and a slope of the shapes {expected}, not {found}.")
-        return jnp.concatenate([jnp.ravel(part) for part in pair if part is not None]).astype(np.float64)
+        drawn = prior.model(*ideal)
+        parts = drawn if isinstance(drawn, tuple | list) else [drawn]
+        if (found := [None if part is None else jnp.shape(part) for part in parts]) != expected:
+            raise InputError(f"The prior must return {wanted} of the shapes {expected}, not {found}.")
+        return jnp.concatenate([jnp.ravel(part) for part in parts if part is not None]).astype(np.float64)
 
     return model
+
+
+def _ideal_arguments(layout: Layout) -> list[np.ndarray | None]:
+    """The ideal values of each part's free parameters, shaped as the user's model gets them."""
+    intercept, slope, *bend = (layout.ideal[layout.positions(name)] for name in layout.parts)
+    slope_shape = layout.definition.slope_shape(layout.destinations)
+    if layout.coding.single:
+        intercept = intercept.reshape(())
+    if slope_shape is None:
+        return [intercept, None, *bend]
+    return [intercept, slope.reshape(() if layout.coding.single else slope_shape), *bend]
 
 
 def whiten(
     likelihood: GroupedLikelihood, prior: NumPyro, layout: Layout, report: np.ndarray
 ) -> tuple[Custom, np.ndarray]:
     """Coordinates at the mode, and theta there (1, P). A funnel has no mode, and is left to the sampler's tuning."""
-    model, to_theta = as_model(prior, layout), np.linalg.inv(report)
+    model = as_model(prior, layout)
+    to_theta = np.linalg.inv(report)
     sites = handlers.trace(handlers.seed(model, 0)).get_trace().values()
     free = [site for site in sites if site["type"] == "sample" and not site["is_observed"]]
     if not free or any(site["fn"].support.is_discrete for site in free):
@@ -59,7 +71,7 @@ def whiten(
         found = optimize.minimize(lambda x: jax.device_get(value_and_gradient(plain, x)), 0 * unit[0], jac=True)
     curvatures, axes = np.linalg.eigh(np.nan_to_num(jax.jit(jax.hessian(Density.potential, 1))(plain, found.x)))
     coordinates = plain.coordinates
-    if curvatures[0] > 1e-12 * curvatures[-1] > 0 and ((found.jac @ axes) ** 2 / curvatures).sum() < 1e-3:
+    if curvatures[0] > _FLAT * curvatures[-1] > 0 and ((found.jac @ axes) ** 2 / curvatures).sum() < _AT_MODE:
         coordinates = coordinates._replace(centre=start + found.x, root=axes / np.sqrt(curvatures))
     return coordinates, np.asarray(transform(coordinates.centre)[0])[None]  # type: ignore[return-value]
 

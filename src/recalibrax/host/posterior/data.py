@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from recalibrax.core.bayes.hierarchy import Hierarchy
+from recalibrax.core.statistics import ReportedScale
 from recalibrax.host.base.columns import Factor
 from recalibrax.host.base.runtime import HoldsDeviceArrays
 from recalibrax.host.data.outcome import Outcome
@@ -19,7 +20,7 @@ class PosteriorData(HoldsDeviceArrays):
     groups: Factor | None
     prior: Prior
     hierarchy: Hierarchy | None  # None for a NumPyro prior
-    report: np.ndarray  # from theta to the reported parameters' departure from the ideal
+    report: ReportedScale  # on the host
     statistics: dict[str, np.ndarray]  # the sampler's
     log_prior: np.ndarray  # (chains, draws), of the prior's top level
     log_likelihood: np.ndarray  # (chains, draws), adjusted

@@ -12,8 +12,8 @@ from recalibrax.host.base.errors import InputError
 from recalibrax.host.base.extras import import_extra
 from recalibrax.host.base.limits import require_memory
 from recalibrax.host.base.storage import write_atomically
-from recalibrax.host.model.design import NAMES
-from recalibrax.host.model.draws import summarise_draws
+from recalibrax.host.model.apply import summarise_draws
+from recalibrax.host.model.layout import BEND
 from recalibrax.host.posterior import checks
 from recalibrax.host.posterior.data import PosteriorData
 from recalibrax.host.posterior.predict import by_group
@@ -21,6 +21,8 @@ from recalibrax.host.posterior.record import PosteriorRecord
 from recalibrax.version import __version__
 
 _BINS = 5
+_CHECKS: tuple[checks.CheckKind, ...] = ("prior", "posterior")
+_LEAST_CHANCE = 1e-300  # keeps a logarithm finite
 
 
 def to_arviz(
@@ -30,14 +32,18 @@ def to_arviz(
 
     destinations = _coordinate(record.coding.categories[1:])
     coords: dict[str, Any] = {"destination": destinations, "log_ratio": destinations}
-    own = {"intercept": ["destination"], "slope": ["destination", "log_ratio"]}
     dims = {"proportion": ["category", "bin"], "outcome": ["subject"]}
+    if record.coding.single:
+        own = {"intercept": [], "slope": [], BEND: ["term"]}
+    else:
+        own = {"intercept": ["destination"], "slope": ["destination", "log_ratio"], BEND: ["destination", "term"]}
 
     def variables(values: np.ndarray, prefix: str = "", leading: tuple[str, ...] = ()) -> dict[str, np.ndarray]:
-        dims.update({prefix + name: [*leading, *([] if record.coding.single else own[name])] for name in NAMES})
-        return {
-            prefix + name: np.array(record.layout.arrange(name, values, spread=prefix == "spread_")) for name in NAMES
-        }
+        found = {}
+        for name in record.layout.parts:
+            dims[prefix + name] = [*leading, *own[name]]
+            found[prefix + name] = np.array(record.layout.arrange(name, values, spread=prefix == "spread_"))
+        return found
 
     tree = {
         "posterior": variables(record.values) | {f"scale_{name}": part.copy() for name, part in record.scales.items()}
@@ -53,10 +59,11 @@ def to_arviz(
         if log_likelihood:
             tree["log_likelihood"] = {"outcome": _pointwise(record, data)}
             coords["subject"] = np.flatnonzero(data.outcome.kept)
-        for kind in ("prior", "posterior") if predictive else ():
+        for kind in _CHECKS if predictive else ():
             check = checks.predictive_check(record, data, kind, _BINS, seed)
             tree[f"{kind}_predictive"] = {"proportion": check.replicated[None]}
-            tree["observed_data"], coords["category"] = {"proportion": check.observed}, _coordinate(check.categories)
+            tree["observed_data"] = {"proportion": check.observed}
+            coords["category"] = _coordinate(check.categories)
         if predictive:
             tree["prior"] = variables(checks.prior_draws(record, data, seed)[0][None])
     about = {"inference_library": "recalibrax", "inference_library_version": __version__}
@@ -102,11 +109,13 @@ def _pointwise(record: PosteriorRecord, data: PosteriorData) -> np.ndarray:
             "Pointwise log-likelihoods and LOO hold only without censoring weights, sampling weights and clusters. "
             "Use rx.cross_validate, or with groups `performance()`."
         )
-    kept, (chains, draws, _) = data.outcome.kept, record.values.shape
+    kept = data.outcome.kept
+    chains, draws, _ = record.values.shape
     what = f"The log-likelihood of {kept.sum():,} subjects under {chains * draws:,} draws"
     require_memory(40 * chains * draws * kept.sum(), what, "Use rx.cross_validate.")
     codes = None if data.groups is None else data.groups.codes[kept]
-    category, probabilities = data.coded.category[kept], data.coded.probabilities[:, kept]
+    category = data.coded.category[kept]
+    probabilities = data.coded.probabilities[:, kept]
     pointwise = np.empty((chains * draws, len(category)))
     for code in np.unique(category):
         rows = category == code
@@ -115,7 +124,7 @@ def _pointwise(record: PosteriorRecord, data: PosteriorData) -> np.ndarray:
             probabilities[:, rows],
             None if codes is None else codes[rows],
             lambda matrices, part, code=code: summarise_draws(  # type: ignore[misc]
-                record.coding, matrices, part, lambda updated: np.log(updated[:, code].clip(1e-300))
+                record.layout, matrices, part, lambda updated: np.log(updated[:, code].clip(_LEAST_CHANCE))
             ),
         )[0]
     return pointwise.reshape(chains, draws, -1)

@@ -14,8 +14,10 @@ from recalibrax.host.data.sites import reported_sizes
 from recalibrax.host.model.inference import Uncertainty
 from recalibrax.host.model.verdict import held_out_effect, with_caveat
 from recalibrax.host.posterior.data import PosteriorData
+from recalibrax.host.posterior.held_out import fold_predictions
 from recalibrax.host.posterior.record import PosteriorRecord
 from recalibrax.host.update.folds import assign_folds
+from recalibrax.host.update.scoring import subject_losses
 
 SETTINGS = ("no_update", "within_site", "new_site")
 
@@ -71,33 +73,44 @@ class GroupPerformance(Readable):
 
 
 def group_performance(record: PosteriorRecord, data: PosteriorData, folds: int, seed: int) -> GroupPerformance:
-    from recalibrax.host.posterior.fit import fold_predictions
-
     assert data.groups is not None
-    folds, seed = check_count("folds", folds, 2, 100), check_count("seed", seed, 0, MAX_SEED)
-    (codes, labels), coded, weights = data.groups, data.coded, data.outcome.total_weights
-    count, updated = len(labels), [coded.probabilities]
-    for fold in (assign_folds(data.outcome, folds, seed, data.groups), codes):
-        updated.append(fold_predictions(coded, data.outcome, data.groups, fold, record.form, data.prior, seed))
-    happened = np.eye(len(coded.probabilities), dtype=bool)[:, coded.category]
-    losses = -np.log(np.where(happened, updated, 0).sum(1).clip(1e-300))
-    squares = ((updated - happened.astype(float))[:, int(record.coding.single) :] ** 2).sum(1)
-    masses, sums = (
-        np.bincount(codes, weights, count),
-        np.array([np.bincount(codes, weights * row, count) for row in losses]),
-    )
-    changes = (sums[1:] - sums[0]).sum(1) / masses.sum()
-    influence = (sums[1:] - sums[0] - changes[:, None] * masses) / masses.sum()
-    covariance = influence @ influence.T * count / (count - 1)
-    intervals = np.transpose(Uncertainty(covariance, covariance, count - 1).along(np.eye(2), changes, record.level))
-    reported = reported_sizes(data.outcome, data.groups)[0] > 0
+    folds = check_count("folds", folds, 2, 100)
+    seed = check_count("seed", seed, 0, MAX_SEED)
+    codes, labels = data.groups
+    weights = data.outcome.total_weights
+
+    def held_out(fold: np.ndarray) -> np.ndarray:
+        return fold_predictions(data.coded, data.outcome, data.groups, fold, record.form, data.prior, seed)
+
+    def by_site(values: np.ndarray) -> np.ndarray:
+        return np.bincount(codes, values, len(labels))
+
+    candidates = {
+        "no_update": data.coded.probabilities,
+        "within_site": held_out(assign_folds(data.outcome, folds, seed, data.groups)),
+        "new_site": held_out(codes),
+    }
+    losses = {name: subject_losses(probabilities, data.coded) for name, probabilities in candidates.items()}
+    masses = by_site(weights)
+    sums = {name: by_site(weights * each["log_loss"]) for name, each in losses.items()}
+    sizes, _ = reported_sizes(data.outcome, data.groups)
+    reported_masses = np.where((sizes > 0) & (masses > 0), masses, np.nan)
     return GroupPerformance(
-        labels,
-        dict(zip(SETTINGS, sums.sum(1) / masses.sum(), strict=True)),
-        dict(zip(SETTINGS, squares @ weights / masses.sum(), strict=True)),
-        dict(zip(SETTINGS, sums / np.where(reported & (masses > 0), masses, np.nan), strict=True)),
-        {name: Estimate(*row) for name, row in zip(SETTINGS[1:], intervals, strict=True)},
-        folds,
-        record.level,
-        data.outcome.censoring_notes,
+        groups=labels,
+        log_loss={name: each.sum() / masses.sum() for name, each in sums.items()},
+        brier={name: each["brier"] @ weights / masses.sum() for name, each in losses.items()},
+        log_loss_by_group={name: each / reported_masses for name, each in sums.items()},
+        change={name: _mean_over_sites(sums[name] - sums["no_update"], masses, record.level) for name in SETTINGS[1:]},
+        folds=folds,
+        level=record.level,
+        notes=data.outcome.censoring_notes,
     )
+
+
+def _mean_over_sites(sums: np.ndarray, masses: np.ndarray, level: float) -> Estimate:
+    """The weighted mean from each site's sum and weight, with the sites as the independent units."""
+    count = len(sums)
+    mean = sums.sum() / masses.sum()
+    influence = (sums - mean * masses) / masses.sum()
+    variance = np.full((1, 1), influence @ influence * count / (count - 1))
+    return Uncertainty(variance, variance, count - 1).along(np.ones(1), mean, level)

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from recalibrax.host.data.sites import NEW
-from recalibrax.host.model.draws import predictive_quantiles
+from recalibrax.host.model.apply import predictive_quantiles
 from recalibrax.host.posterior.mean import mean_over_draws
 from recalibrax.host.posterior.record import PosteriorRecord
 
@@ -17,7 +17,7 @@ def mean_probabilities(
     record: PosteriorRecord, probabilities: np.ndarray, codes: np.ndarray | None
 ) -> tuple[np.ndarray, np.ndarray]:
     """The posterior mean (K + 1, n), and the log-ratios."""
-    return by_group(record, probabilities, codes, partial(mean_over_draws, record.coding))
+    return by_group(record, probabilities, codes, partial(mean_over_draws, record.layout))
 
 
 def credible_bounds(
@@ -25,7 +25,7 @@ def credible_bounds(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Equal-tailed intervals (2, K + 1, n), and the log-ratios."""
     return by_group(
-        record, probabilities, codes, lambda matrices, part: predictive_quantiles(record.coding, matrices, part, level)
+        record, probabilities, codes, lambda matrices, part: predictive_quantiles(record.layout, matrices, part, level)
     )
 
 

@@ -2,24 +2,28 @@
 
 from collections import Counter
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
+from msgspec import UNSET
 
-from recalibrax.core.forms import FORMS
-from recalibrax.host.base.checks import check_choice, check_level
+from recalibrax.host.base.checks import check_level
 from recalibrax.host.base.columns import Label
-from recalibrax.host.base.display import note_lines, number, paragraph, percent, span, text_table
+from recalibrax.host.base.display import note_lines, number, paragraph, percent, text_table
 from recalibrax.host.base.errors import Note, plural
 from recalibrax.host.base.estimates import Estimate
-from recalibrax.host.base.file_format import require_shapes
 from recalibrax.host.data.cohort_summary import CohortSummary
 from recalibrax.host.data.predictions import Coding
-from recalibrax.host.model.design import Layout
 from recalibrax.host.posterior.convergence import Diagnostics
 from recalibrax.host.update.points import Rule
+from recalibrax.host.update.record import (
+    MOST_COLUMNS_SHOWN,
+    MOST_SITES_SHOWN,
+    CoefficientTable,
+    Record,
+    SavedSettings,
+    require_complete,
+)
 
-_MOST_GROUPS_SHOWN = 30
 _RULES = {
     "none": "not adjusted, as it has no weights or clusters",
     "curvature": "rescaled to the curvature of the jackknife covariance",
@@ -46,7 +50,7 @@ class PriorPull:
 
 
 @dataclass(frozen=True, eq=False)
-class PosteriorRecord:
+class PosteriorRecord(Record):
     """Everything about a posterior but its subjects. These fields are the saved format: see docs/posterior.md."""
 
     form: str
@@ -61,12 +65,13 @@ class PosteriorRecord:
     values: np.ndarray  # (chains, draws, P), the free parameters; with groups, those of the average group
     scales: dict[str, np.ndarray]  # (chains, draws) each
     groups: GroupDraws | None
+    settings: SavedSettings = UNSET
 
     def __post_init__(self) -> None:
-        check_choice("form", self.form, FORMS)
+        self._check_model()
         check_level(self.level)
-        self.cohort.require_categories(len(self.coding.categories))
-        lead, count = self.values.shape[:2], len(self.layout.ideal)
+        lead = self.values.shape[:2]
+        count = len(self.layout.ideal)
         arrays = {"values": (self.values, (*lead, count))} | {name: (part, lead) for name, part in self.scales.items()}
         if self.pull.unpenalised is not None:
             arrays["unpenalised"] = self.pull.unpenalised, (count,)
@@ -74,17 +79,15 @@ class PosteriorRecord:
             arrays["groups.values"] = groups.values, (*lead, len(set(groups.labels)), count)
             arrays["sizes"] = np.array(groups.sizes), (len(groups.labels),)
             arrays |= {"new": (groups.new, (*lead, count)), "spread": (groups.spread, (*lead, count))}
-        require_shapes(**arrays)
+        require_complete(arrays, "a draw")
         if len(lead) < 2 or len(self.adjustment) != (1 if groups is None else groups.values.shape[2]):
             raise ValueError("the draws, groups and adjustments do not fit together")
-        if not all(np.isfinite(array).all() for array, _ in arrays.values()):
-            raise ValueError("a draw is missing")
         for array, _ in arrays.values():
             array.flags.writeable = False
 
-    @cached_property
-    def layout(self) -> Layout:
-        return Layout(self.form, self.coding)
+    def coefficient_table(self) -> CoefficientTable:
+        found = estimate(self.values, self.level)
+        return CoefficientTable(self.layout.names, found.value, self.layout.ideal, found)
 
     def summary(self) -> str:
         reference, *destinations = self.coding.categories
@@ -93,7 +96,8 @@ class PosteriorRecord:
             if self.coding.single
             else f"Bayesian joint recalibration against the reference {reference!r}"
         )
-        title += f" ({self.form} form)" if not self.coding.single or self.form == "intercept" else ""
+        if not self.layout.is_usual:
+            title += f" ({self.form} form)"
         chains, draws, _ = self.values.shape
         rules = Counter(self.adjustment)
         adjusted = (
@@ -109,36 +113,30 @@ class PosteriorRecord:
         return "\n".join([*lines, *(paragraph(text, "  ") for text in sentences), *note_lines(self.notes)])
 
     def _parameters(self) -> list[str]:
-        mean, sd, lower, upper = estimate(self.values, self.level)
-        columns = {
-            "" if self.groups is None else "average group": self.layout.names,
-            "mean": [*map(number, mean)],
-            "ideal": [f"{value:g}" for value in self.layout.ideal],
-            "sd": [*map(number, sd)],
-            f"{percent(self.level)} credible interval": [*map(span, lower, upper)],
-        }
+        whose = "" if self.groups is None else "average group"
+        interval = f"{percent(self.level)} credible interval"
+        columns = self.coefficient_table().columns(whose, "mean", "ideal", "sd", interval)
         if self.pull.unpenalised is not None:
             columns["without the prior"] = [*map(number, self.pull.unpenalised)]
         if self.groups is not None:
             columns["sd between groups"] = [*map(number, self.groups.spread.mean((0, 1)))]
         lines = [text_table(list(columns), zip(*columns.values(), strict=True))]
-        if len(self.layout.positions("slope")) == 1:
-            lines.append(f"Probability that the slope is below 1: {(self.values[..., -1] < 1).mean():.3f}")
+        if (slope := self.layout.sole_slope) is not None:
+            lines.append(f"Probability that the slope is below 1: {(self.values[..., slope] < 1).mean():.3f}")
         return lines
 
     def _groups(self) -> list[str]:
         """The intercepts and the diagonal, where they fit across a page."""
-        shown = np.union1d(self.layout.positions("intercept"), np.flatnonzero(self.layout.ideal))
-        if (groups := self.groups) is None or len(shown) > 6:
+        shown = self.layout.main_positions
+        if (groups := self.groups) is None or len(shown) > MOST_COLUMNS_SHOWN:
             return []
-        means = groups.values.mean((0, 1))[:_MOST_GROUPS_SHOWN, shown]
-        rows = [
-            [str(label), f"{size:,}", *map(number, row)]
-            for label, size, row in zip(groups.labels, groups.sizes, means, strict=False)
-            if size
-        ]
-        more = [f"  and {len(groups.labels) - len(rows):,} more"] if len(groups.labels) > len(rows) else []
-        return ["", text_table(["group", "subjects", *(self.layout.names[index] for index in shown)], rows), *more]
+        first = slice(MOST_SITES_SHOWN)
+        means = groups.values.mean((0, 1))
+        header, rows = self._site_table(groups.labels[first], groups.sizes[first], means[first], shown)
+        lines = ["", text_table(header, rows)]
+        if len(groups.labels) > len(rows):
+            lines.append(f"  and {len(groups.labels) - len(rows):,} more")
+        return lines
 
     def _pull(self) -> str:
         count = len(self.layout.ideal) * len(self.adjustment)

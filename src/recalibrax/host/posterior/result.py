@@ -10,17 +10,16 @@ import numpy as np
 
 from recalibrax.host.base.checks import check_between, check_choice, check_level
 from recalibrax.host.base.columns import Column, Label, Table
-from recalibrax.host.base.display import data_frame
 from recalibrax.host.base.errors import InputError
 from recalibrax.host.base.estimates import Estimate
 from recalibrax.host.data.outcome import Outcome
-from recalibrax.host.model.design import NAMES
 from recalibrax.host.posterior import checks, export
 from recalibrax.host.posterior.convergence import Diagnostics
 from recalibrax.host.posterior.data import PosteriorData
 from recalibrax.host.posterior.performance import GroupPerformance, group_performance
 from recalibrax.host.posterior.predict import credible_bounds, mean_probabilities
 from recalibrax.host.posterior.record import GroupDraws, PosteriorRecord, estimate
+from recalibrax.host.posterior.sensitivity import Sensitivity, sensitivity
 from recalibrax.host.update.base import UpdateBase
 from recalibrax.host.update.evaluate import Evaluation
 
@@ -46,7 +45,8 @@ class Posterior(UpdateBase):
     @property
     def draws(self) -> dict[str, np.ndarray]:
         """ "intercept" and "slope", with the chain and the draw first."""
-        return {name: self.record.layout.arrange(name, self.record.values) for name in NAMES}
+        layout = self.record.layout
+        return {name: layout.arrange(name, self.record.values) for name in layout.parts}
 
     @property
     def groups(self) -> tuple[Label, ...] | None:
@@ -77,8 +77,8 @@ class Posterior(UpdateBase):
 
     def probability_slope_below(self, value: float = 1.0, *, group: Label | None = None) -> Any:
         """For 1, the probability that the predictions are too extreme; in a joint fit, for each diagonal entry."""
-        if self.form == "intercept":
-            raise InputError("The form 'intercept' holds the slope at 1. Fit another form to learn about it.")
+        if not self.record.layout.definition.has_slope:
+            raise InputError(f"The form {self.form!r} holds the slope at 1. Fit another form to learn about it.")
         values = self.record.values
         if group is not None:
             check_choice("group", group, self._groups().labels)
@@ -138,13 +138,15 @@ class Posterior(UpdateBase):
         self._groups()
         return group_performance(self.record, self.require_data("Performance by site"), folds, seed)
 
-    def predictive_check(self, kind: str = "posterior", *, bins: int = 5, seed: int = 0) -> checks.PredictiveCheck:
+    def predictive_check(
+        self, kind: checks.CheckKind = "posterior", *, bins: int = 5, seed: int = 0
+    ) -> checks.PredictiveCheck:
         """Observed proportions in bins of predicted risk, against those simulated from the "posterior" or "prior"."""
         return checks.predictive_check(self.record, self.require_data("A predictive check"), kind, bins, seed)
 
-    def prior_sensitivity(self) -> checks.Sensitivity:
+    def prior_sensitivity(self) -> Sensitivity:
         """How much each parameter moves when the prior is made stronger or weaker."""
-        return checks.sensitivity(self.record, self.require_data("Prior sensitivity"))
+        return sensitivity(self.record, self.require_data("Prior sensitivity"))
 
     @cached_property
     def idata(self) -> Any:
@@ -165,10 +167,6 @@ class Posterior(UpdateBase):
         import arviz_stats
 
         return arviz_stats.loo(self.to_arviz(log_likelihood=True), **options)
-
-    def to_frame(self) -> Any:
-        """A tidy pandas frame of the free parameters: measure, value (the mean), se (the sd), lower, upper."""
-        return data_frame({"measure": self.parameters, **estimate(self.record.values, self.level)._asdict()})
 
     def apply(self, probabilities: np.ndarray, sites: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
         return mean_probabilities(self.record, probabilities, sites)

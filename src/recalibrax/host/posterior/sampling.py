@@ -3,7 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, get_args
 
 import jax
 import numpy as np
@@ -13,10 +13,22 @@ from recalibrax.host.base.runtime import core_count, in_float64
 from recalibrax.host.posterior.convergence import Diagnostics, chain_diagnostics, smooth
 from recalibrax.host.posterior.whitening import SCALES_DF, points, student_t
 
-METHODS = ("nuts", "laplace", "variational")
+Method = Literal["nuts", "laplace", "variational"]
+METHODS = get_args(Method)
+
 _STRETCH = 50  # iterations in one call
 _WARM_UP = 100
 _CAUTIOUS_ACCEPTANCES = (0.97, 0.997)
+_VARIANCE_KEPT = 1e-3  # from the last attempt, so that a chain that was stuck can still move
+
+
+class Sampler(NamedTuple):
+    """How to draw from a posterior."""
+
+    method: Method
+    draws: int  # in each chain
+    chains: int = 4
+    seed: int = 0
 
 
 class Draws(NamedTuple):
@@ -27,7 +39,7 @@ class Draws(NamedTuple):
     diagnostics: Diagnostics
 
 
-def draw(density: Density, method: str, chains: int, draws: int, rng: np.random.Generator) -> Draws:
+def draw(density: Density, method: Method, chains: int, draws: int, rng: np.random.Generator) -> Draws:
     """A Laplace approximation that fails its check gives way to NUTS."""
     if method == "nuts":
         return nuts(density, chains, draws, rng)
@@ -42,7 +54,8 @@ def draw(density: Density, method: str, chains: int, draws: int, rng: np.random.
 def nuts(density: Density, chains: int, draws: int, rng: np.random.Generator) -> Draws:
     """Run again, with smaller steps and the variances just found, after a divergence or poor mixing."""
     coordinates = density.coordinates
-    starts, variances = rng.uniform(-1.5, 1.5, (chains, coordinates.size)), np.ones(coordinates.size)
+    starts = rng.uniform(-1.5, 1.5, (chains, coordinates.size))
+    variances = np.ones(coordinates.size)
     normal = isinstance(coordinates, Whitened) and not coordinates.prior.size
     for attempt, acceptance in enumerate((0.85 if normal else 0.9, *_CAUTIOUS_ACCEPTANCES), 1):
         statistics = _run_chains(density, starts, variances, acceptance, _WARM_UP * attempt, draws, rng)
@@ -52,7 +65,8 @@ def nuts(density: Density, chains: int, draws: int, rng: np.random.Generator) ->
         diagnostics = chain_diagnostics(found, statistics, attempt)
         if not diagnostics.worth_repeating(chains * draws):
             break
-        starts, variances = positions[:, -1], positions.var((0, 1)) + 1e-3 * variances
+        starts = positions[:, -1]
+        variances = positions.var((0, 1)) + _VARIANCE_KEPT * variances
     return Draws(found, statistics, diagnostics)
 
 
@@ -68,7 +82,8 @@ def _run_chains(
     """Each chain has its own random stream, so the draws do not depend on the cores or devices."""
     from recalibrax.core.bayes.nuts import Chain, Tuning
 
-    devices, streams = jax.local_devices()[: len(starts)], rng.spawn(len(starts))
+    devices = jax.local_devices()[: len(starts)]
+    streams = rng.spawn(len(starts))
     copies = [jax.device_put(density, device) for device in devices]
 
     @in_float64()
@@ -80,13 +95,15 @@ def _run_chains(
 
     def start(position: Any) -> Chain:
         # A huge potential makes the first transition move, which spares compiling the gradient a second time.
-        log_step, zero = np.float64(-1), np.float64(0)
+        log_step = np.float64(-1)
+        zero = np.float64(0)
         return Chain(position, np.float64(1e12), position, (log_step, zero, zero, np.int64(0), zero))  # type: ignore[arg-type]
 
     def begin(index: int) -> Chain:
         return stretch(index, start(starts[index]), True)[0]
 
-    kept, indices = [], range(len(starts))
+    kept = []
+    indices = range(len(starts))
     with ThreadPoolExecutor(max(len(devices), core_count())) as pool:
         # The first stretch compiles, and threads would each do so.
         states = [begin(0), *pool.map(begin, indices[1:])]
@@ -109,8 +126,9 @@ def _laplace(density: Density, count: int, rng: np.random.Generator) -> tuple[np
     coordinates = density.coordinates
     scales = coordinates.prior.size if isinstance(coordinates, Whitened) else 0
     rest = coordinates.size - scales
-    parts = student_t(rng, count, scales, SCALES_DF), student_t(rng, count, rest, 8 + 2 * rest)
-    return np.hstack([parts[0][0], parts[1][0]]), parts[0][1] + parts[1][1]
+    of_scales, log_density_of_scales = student_t(rng, count, scales, SCALES_DF)
+    of_rest, log_density_of_rest = student_t(rng, count, rest, 8 + 2 * rest)
+    return np.hstack([of_scales, of_rest]), log_density_of_scales + log_density_of_rest
 
 
 def _variational(density: Density, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
@@ -130,7 +148,8 @@ def _resample(
     rng: np.random.Generator,
 ) -> Draws:
     """Weights that cannot be trusted are not used."""
-    found, count = points(density, positions), len(positions)
+    found = points(density, positions)
+    count = len(positions)
     weights, diagnostics = smooth(method, found.log_prior + found.log_likelihood - log_proposal)
     chosen = np.arange(count)
     if diagnostics.trusted:

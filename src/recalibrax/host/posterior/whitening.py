@@ -15,6 +15,7 @@ from recalibrax.host.update.mode import find_mode
 SCALES_DF = 5  # of the Student's t that proposes the scales
 _BATCH = 256
 _ROUNDS = 4
+_WIDE_START = 1.5  # of the latent scales
 _ELITE = 24  # the largest weights are levelled to this many, so that no round collapses on one point
 
 _roots = jax.jit(Hierarchy.roots)
@@ -46,8 +47,9 @@ def whiten(likelihood: GroupedLikelihood, prior: Hierarchy, rng: np.random.Gener
     the expansion there, by importance sampling.
     """
     scales = prior.size
-    centre, root = np.zeros(scales), np.eye(scales)
-    mode = find_mode(likelihood, _roots(prior, centre + 1.5) if scales else prior.roots(centre))  # type: ignore[arg-type]
+    centre = np.zeros(scales)
+    root = np.eye(scales)
+    mode = find_mode(likelihood, _roots(prior, centre + _WIDE_START) if scales else prior.roots(centre))  # type: ignore[arg-type]
     coordinates: Any = Whitened(prior, mode.quadratic, centre, root, None if scales else mode.conditional)  # type: ignore[arg-type]
     for _ in range(_ROUNDS if scales else 0):
         proposed, log_proposal = student_t(rng, _BATCH, scales, SCALES_DF)

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from recalibrax.core.forms import FORMS
+from recalibrax.core import forms
+from recalibrax.core.forms import FORMS, FormName
 from recalibrax.core.status import Status
 from recalibrax.host.assessment.transition import each_category, lay_out
 from recalibrax.host.assessment.weighted import MEASURES, measure
@@ -21,9 +22,10 @@ from recalibrax.host.data.from_columns import as_outcome
 from recalibrax.host.data.outcome import Outcome
 from recalibrax.host.data.predictions import Predictions, read_predictions
 from recalibrax.host.data.sites import weigh_for_sites
-from recalibrax.host.model.design import Layout, check_size
+from recalibrax.host.model.design import check_size
+from recalibrax.host.model.layout import Layout
 from recalibrax.host.model.verdict import held_out_effect, with_caveat
-from recalibrax.host.posterior.fit import fold_predictions
+from recalibrax.host.posterior.held_out import fold_predictions
 from recalibrax.host.update.folds import assign_folds, held_out
 from recalibrax.host.update.priors import Prior, as_prior
 from recalibrax.host.update.scoring import LOSSES, Losses, score_candidates, with_probabilities
@@ -40,7 +42,7 @@ MAX_FOLDS = 100
 class CrossValidation(Readable):
     """Scores of the pooled held-out predictions of each candidate.
 
-    The candidates are "none", "shrunk" (`rx.update`), the four forms by maximum likelihood, "separate" (a binary fit
+    The candidates are "none", "shrunk" (`rx.update`), each form by maximum likelihood, "separate" (a binary fit
     for each category, renormalised) and, on request, "posterior". Intervals are approximate: they treat the held-out
     predictions as fixed.
     """
@@ -157,7 +159,7 @@ def cross_validate(
     event: Label | None = None,
     folds: int = 10,
     seed: int = 0,
-    form: str = "full",
+    form: FormName = "full",
     groups: Column = None,
     posterior: bool = False,
     prior: Any = None,
@@ -174,7 +176,8 @@ def cross_validate(
     the `prior`, at the cost of sampling it once for each fold.
     """
     check_choice("form", form, FORMS)
-    level, outcome = check_level(level), as_outcome(outcome)
+    level = check_level(level)
+    outcome = as_outcome(outcome)
     coded = read_predictions(
         predictions,
         outcome,
@@ -201,19 +204,21 @@ def cross_validate_coded(
     prior: Prior | None,
 ) -> CrossValidation:
     """`outcome` already has the censoring model for these predictions and sites. A `prior` adds the posterior."""
-    check_size(Layout("full", coded.coding), outcome)
-    folds, seed = check_count("folds", folds, 2, MAX_FOLDS), check_count("seed", seed, 0, MAX_SEED)
+    destinations = len(coded.probabilities) - 1
+    names = [each.name for each in forms.distinct(destinations)]
+    for name in dict.fromkeys(forms.widest(FORMS[name]).name for name in names):
+        check_size(Layout(name, coded.coding), outcome)
+    folds = check_count("folds", folds, 2, MAX_FOLDS)
+    seed = check_count("seed", seed, 0, MAX_SEED)
     fold = assign_folds(outcome, folds, seed, sites)
-    # With one destination, the three forms that have a slope are one model.
-    forms = FORMS if len(coded.probabilities) > 2 else ("intercept", "full")
-    attempts, sums = dict(zip(forms, held_out(coded, outcome, fold, forms), strict=True)), None
-    if len(coded.probabilities) > 2:
-        singles = each_category(coded)
-        separate = [held_out(singles[label], outcome, fold, ("full",))[0] for label in coded.coding.categories]
-        risks, status = np.array([each[1] for each, _ in separate]), np.max([status for _, status in separate], axis=0)
-        total = risks.sum(0)[outcome.kept]
-        sums = None if status.any() else (float(total.min()), float(total.max()), float(np.abs(total - 1).mean()))
+    attempts = dict(zip(names, held_out(coded, outcome, fold, names), strict=True))
+    sums = None
+    if destinations > 1:
+        risks, status = _held_out_separately(coded, outcome, fold)
         attempts[SEPARATE] = risks / risks.sum(0), status
+        if not status.any():
+            total = risks.sum(0)[outcome.kept]
+            sums = float(total.min()), float(total.max()), float(np.abs(total - 1).mean())
     failed = {
         name: f"there is no estimate in {plural(int((status > 0).sum()), 'fold')}, "
         f"because {Status(status[status > 0][0]).reason}"
@@ -233,3 +238,15 @@ def cross_validate_coded(
     return CrossValidation(
         updated, score_candidates(candidates, coded, outcome, level), outcome, fold, failed, sums, tuple(notes)
     )
+
+
+def _held_out_separately(coded: Predictions, outcome: Outcome, fold: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each category's risk (K + 1, n) from its own intercept and slope, and each fold's worst status."""
+    singles = each_category(coded)
+    risks = []
+    statuses = []
+    for label in coded.coding.categories:
+        [(probabilities, status)] = held_out(singles[label], outcome, fold, ["full"])
+        risks.append(probabilities[1])
+        statuses.append(status)
+    return np.array(risks), np.max(statuses, axis=0)

@@ -12,6 +12,7 @@ from jax.typing import ArrayLike
 
 from recalibrax.core import forms, recalibration
 from recalibrax.core import horizon as at_horizon
+from recalibrax.core.forms import FormName
 from recalibrax.core.recalibration import Coefficients, Options, Recalibration
 from recalibrax.host.base.checks import check_choice, check_count
 from recalibrax.host.base.columns import as_labels
@@ -47,7 +48,7 @@ def recalibrate(
     category: ArrayLike,
     weights: ArrayLike | None = None,
     *,
-    form: str = "full",
+    form: FormName = "full",
     ridge: ArrayLike = 0.0,
     structural: Sequence[int] = (),
     logits: bool = False,
@@ -74,7 +75,7 @@ def calibration_penalty(
     category: ArrayLike,
     weights: ArrayLike | None = None,
     *,
-    form: str = "full",
+    form: FormName = "full",
     ridge: ArrayLike = 1.0,
     structural: Sequence[int] = (),
     logits: bool = False,
@@ -195,7 +196,8 @@ def cox_weights(
     design = _floats("covariates", covariates).astype(times.dtype)
     if design.ndim not in (1, 2) or len(design) != len(times) or not design.size:
         raise InputError(f"`covariates` must have shape ({len(times)},) or ({len(times)}, p), not {design.shape}.")
-    weights, codes = _weights("case_weights", case_weights, times), _codes("strata", strata, len(times))
+    weights = _weights("case_weights", case_weights, times)
+    codes = _codes("strata", strata, len(times))
     return _censoring_weights(times, events, end, weights, codes, design.reshape(len(times), -1))
 
 
@@ -210,14 +212,14 @@ def _problem(
 ) -> tuple[Array, Array, Array, Array | None, Options]:
     given, options = _predictions(predictions, form, structural, logits)
     strength = None if isinstance(ridge, Real) and ridge == 0 else _array("ridge", ridge).astype(given.dtype)
-    count = forms.basis(form, _destinations(given)).shape[-1]
+    count = len(options.form.parameters(_destinations(given)))
     if strength is not None and strength.shape not in ((), (count,)):
         raise InputError(f"`ridge` must be a number, or one for each of the {count} parameters, not {strength.shape}.")
     return given, _column("category", category, len(given)), _weights("weights", weights, given), strength, options
 
 
 def _predictions(predictions: ArrayLike, form: str, structural: Sequence[int], logits: bool) -> tuple[Array, Options]:
-    check_choice("form", form, forms.FORMS)
+    check_choice("form", form, forms.linear_names())
     given = _floats("predictions", predictions)
     if given.ndim not in (1, 2) or not 1 <= _destinations(given) < MAX_CATEGORIES:
         raise InputError(
@@ -227,7 +229,7 @@ def _predictions(predictions: ArrayLike, form: str, structural: Sequence[int], l
     declared = {check_count("structural", code, 1, _destinations(given)) for code in as_labels(structural)}
     if declared and logits:
         raise InputError("`structural` zeros need probabilities, not `logits`.")
-    return given, Options(form, tuple(sorted(declared)), bool(logits))
+    return given, Options(forms.FORMS[form], tuple(sorted(declared)), bool(logits))
 
 
 def _destinations(predictions: Array) -> int:
@@ -235,7 +237,8 @@ def _destinations(predictions: Array) -> int:
 
 
 def _check_fit(fit: Recalibration, predictions: Array) -> None:
-    count, shapes = _destinations(predictions), (jnp.shape(fit.intercept), jnp.shape(fit.slope))
+    count = _destinations(predictions)
+    shapes = (jnp.shape(fit.intercept), jnp.shape(fit.slope))
     if shapes != ((count,), (count, count)) and not (count == 1 and shapes == ((), ())):
         raise InputError(
             f"`fit` has an intercept of shape {shapes[0]} and a slope of shape {shapes[1]}, which do not suit "
@@ -244,7 +247,8 @@ def _check_fit(fit: Recalibration, predictions: Array) -> None:
 
 
 def _follow_up(time: ArrayLike, event: ArrayLike, horizon: ArrayLike) -> tuple[Array, Array, Array]:
-    times, end = _floats("time", time), _array("horizon", horizon)
+    times = _floats("time", time)
+    end = _array("horizon", horizon)
     if times.ndim != 1 or not times.size or end.ndim:
         raise InputError(
             f"`time` must have shape (n,) and `horizon` be a number, not {times.shape} and {end.shape}. "

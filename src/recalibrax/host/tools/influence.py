@@ -9,14 +9,15 @@ from recalibrax.host.base.checks import check_choice, check_count
 from recalibrax.host.base.display import Readable, note_lines, paragraph, text_table
 from recalibrax.host.base.errors import InputError, Note
 from recalibrax.host.base.limits import MAX_ROWS
-from recalibrax.host.model.design import Layout
 from recalibrax.host.model.inference import sum_by_cluster
+from recalibrax.host.model.layout import Layout
 from recalibrax.host.update.fit import Fit
 
 if TYPE_CHECKING:
     import pandas as pd
 
 _DOMINANT = 0.5  # of an estimate's variance
+_COLLINEAR = 1e-12  # an eigenvalue, relative to the largest
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -47,7 +48,7 @@ class Influence(Readable):
     def share(self) -> np.ndarray:
         """Each unit's share of the joint variance of the estimates: Cook's distance, scaled to sum to 1."""
         standardised = self.standardised
-        inverse = np.linalg.pinv(standardised.T @ standardised, 1e-12, hermitian=True)
+        inverse = np.linalg.pinv(standardised.T @ standardised, _COLLINEAR, hermitian=True)
         distance = (standardised @ inverse * standardised).sum(1)
         return distance / (distance.sum() or 1)
 
@@ -81,7 +82,8 @@ class Influence(Readable):
         return pd.DataFrame(keys | {"influence": self.values.ravel(), "standardised": self.standardised.ravel()})
 
     def summary(self) -> str:
-        share, standardised = self.share, self.standardised
+        share = self.share
+        standardised = self.standardised
         rows = []
         for row in self.most():
             column = np.abs(standardised[row]).argmax()
@@ -101,9 +103,16 @@ def influence(fit: Fit, *, by_cluster: bool = True) -> Influence:
     if not isinstance(fit, Fit):
         raise InputError(f"`fit` must come from rx.recalibrate, not be a {type(fit).__name__}.")
     check_choice("by_cluster", by_cluster, (False, True))
-    data, record = fit.require_data("Influence"), fit.record
-    outcome, values, index = data.outcome, data.jackknife.influence, data.outcome.subjects.rows.index
-    unit, ids = "subject", np.arange(outcome.n) if index is None else np.array(index)
+    data = fit.require_data("Influence")
+    record = fit.record
+    outcome = data.outcome
+    values = data.jackknife.influence
     if by_cluster and outcome.clusters is not None:
-        unit, ids, values = "cluster", np.array(outcome.clusters.levels, object), sum_by_cluster(values, outcome)
+        unit = "cluster"
+        ids = np.array(outcome.clusters.levels, object)
+        values = sum_by_cluster(values, outcome)
+    else:
+        unit = "subject"
+        index = outcome.subjects.rows.index
+        ids = np.arange(outcome.n) if index is None else np.array(index)
     return Influence(record.layout, unit, ids, values.T.copy(), record.uncertainty.se, outcome.censoring_notes)

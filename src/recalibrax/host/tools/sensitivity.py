@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple, get_args
 
 import jax
 import numpy as np
@@ -20,19 +20,23 @@ from recalibrax.host.base.errors import InputError, Note, NotEstimableError
 from recalibrax.host.base.estimates import Estimate
 from recalibrax.host.base.runtime import in_float64, put
 from recalibrax.host.data.outcome import Outcome
-from recalibrax.host.model.design import Layout
 from recalibrax.host.model.diagnostics import has_few_events
 from recalibrax.host.model.few_events import at_least
 from recalibrax.host.model.inference import jackknife
+from recalibrax.host.model.layout import Layout
 from recalibrax.host.update.fit import Fit
 
 if TYPE_CHECKING:
     import pandas as pd
 
+Scale = Literal["risk", "odds"]
+
 DEFAULT_FACTORS = 2.0 ** np.linspace(-2, 2, 17)
 MAX_FACTORS = 1000
 _CELLS_AT_ONCE = 2**24
 _FEW_STAND_INS = 10
+_WEIGHT_ROUNDING = 1e-9
+_TIPPING_PRECISION = 1e-6  # relative
 _CONCLUSIONS = {-1: "below ideal", 0: "compatible with ideal", 1: "above ideal"}
 
 _fit_stand_ins = jax.jit(StandIns.fit)
@@ -59,7 +63,7 @@ class CensoringSensitivity(Readable):
 
     layout: Layout
     event: Label
-    scale: str
+    scale: Scale
     level: float
     factors: np.ndarray
     estimates: Estimate  # of arrays (factors, parameters)
@@ -93,7 +97,8 @@ class CensoringSensitivity(Readable):
             f"Sensitivity to informative censoring: those censored have `factor` times the {self.scale} of "
             f"event {self.event!r} that similar subjects who stayed have ({percent(self.level)} intervals)"
         )
-        count, (value, _, lower, upper) = len(self.factors), self.estimates
+        count = len(self.factors)
+        value, _, lower, upper = self.estimates
         shown = sorted({*np.linspace(0, count - 1, 5).round().astype(int), np.searchsorted(self.factors, 1)})
         rows = [
             [name if i == 0 else "", f"{self.factors[i]:.3g}", number(value[i, j]), span(lower[i, j], upper[i, j])]
@@ -112,7 +117,7 @@ def censoring_sensitivity(
     factors: Sequence[float] | None = None,
     *,
     event: Label | None = None,
-    scale: str = "risk",
+    scale: Scale = "risk",
     level: float | None = None,
 ) -> CensoringSensitivity:
     """Refit as if those censored were `factors` times as likely to have `event` as similar subjects who stayed.
@@ -124,14 +129,18 @@ def censoring_sensitivity(
     """
     if not isinstance(fit, Fit):
         raise InputError(f"`fit` must come from rx.recalibrate, not be a {type(fit).__name__}.")
-    data, layout = fit.require_data("A sensitivity analysis"), fit.record.layout
-    outcome, level = data.outcome, fit.level if level is None else check_level(level)
-    check_choice("scale", scale, ("risk", "odds"))
+    data = fit.require_data("A sensitivity analysis")
+    layout = fit.record.layout
+    outcome = data.outcome
+    report = data.parameters.report.on_host()
+    level = fit.level if level is None else check_level(level)
+    check_choice("scale", scale, get_args(Scale))
     _require_stand_ins(fit, outcome)
-    grid, code = _read_factors(factors), _event_code(fit, event)
+    grid = _read_factors(factors)
+    code = _event_code(fit, event)
     known = put((outcome.weights > 0).astype(np.float64), outcome.size)
     stand_ins = StandIns(
-        data.parameters, known, put(np.eye(len(layout.basis) + 1)[code]), put(np.array(scale == "odds"))
+        data.parameters, known, put(np.eye(layout.destinations + 1)[code]), put(np.array(scale == "odds"))
     )
     own_theta, status = _fit_stand_ins(stand_ins, outcome.row_weights)
     if status != Status.OK:
@@ -145,17 +154,17 @@ def censoring_sensitivity(
         thetas, statuses = jax.device_get(_solve(stand_ins, outcome.row_weights, own_theta, at, together))
         found = np.full((4, *thetas.shape), np.nan)
         for row in np.flatnonzero(statuses == Status.OK):
-            values = layout.ideal + np.asarray(data.parameters.report.matrix) @ thetas[row]
-            uncertainty = jackknife(Tilted(stand_ins, own_theta, at[row], thetas[row]), values, outcome).uncertainty(
-                outcome
-            )
+            values = report(thetas[row])
+            tilted = Tilted(stand_ins, own_theta, at[row], thetas[row])
+            uncertainty = jackknife(tilted, values, outcome).uncertainty(outcome)
             if has_few_events(layout, fit.record.cohort):
                 wide = at_least(uncertainty.interval_covariance, fit.record.uncertainty.interval_covariance)
                 uncertainty = replace(uncertainty, interval_covariance=wide)
             found[:, row] = uncertainty.along(np.eye(len(values)), values, level)
         return Estimate(*found)
 
-    estimates, label = trace(grid), fit.record.coding.categories[code]
+    estimates = trace(grid)
+    label = fit.record.coding.categories[code]
     points = _tipping_points(grid, estimates, layout, trace)
     events = int(((np.asarray(data.parameters.category)[: outcome.n] == code) & (outcome.weights > 1)).sum())
     notes = (*outcome.censoring_notes, *_notes(estimates, events, label))
@@ -172,7 +181,7 @@ def _require_stand_ins(fit: Fit, outcome: Outcome) -> None:
     if fit.record.firth:
         raise InputError("A sensitivity analysis needs a maximum-likelihood fit. Fit again without `firth`.")
     weights = outcome.weights[outcome.weights > 0]
-    if weights.min() < 1 - 1e-9:
+    if weights.min() < 1 - _WEIGHT_ROUNDING:
         raise InputError(
             "Some `KnownWeights` are below 1, so they do not say how many censored subjects each one stands for. "
             "Supply the plain inverse probabilities, not stabilised or normalised ones."
@@ -215,7 +224,8 @@ def _tipping_points(
     def gap(factor: float, end: str, column: int) -> float:
         return trace(np.array([factor]))[end][0, column] - layout.ideal[column]
 
-    points, one = [], int(np.searchsorted(factors, 1))
+    points = []
+    one = int(np.searchsorted(factors, 1))
     for column, sides in enumerate(_sides(estimates, layout.ideal).T):
         for outward in (np.arange(one, len(factors)), np.arange(one, -1, -1)):
             step = int((sides[outward] != sides[one]).argmax())
@@ -224,7 +234,7 @@ def _tipping_points(
             # An interval that jumps from one side to the other between two factors first passes over the ideal.
             after = 0 if sides[one] else sides[outward[step]]
             end = "lower" if sides[one] + after > 0 else "upper"
-            factor = brentq(gap, *factors[outward[step - 1 : step + 1]], args=(end, column), rtol=1e-6)
+            factor = brentq(gap, *factors[outward[step - 1 : step + 1]], args=(end, column), rtol=_TIPPING_PRECISION)
             points.append(TippingPoint(layout.names[column], factor, _CONCLUSIONS[sides[one]], _CONCLUSIONS[after]))
     return tuple(sorted(points, key=lambda point: abs(np.log(point.factor))))
 

@@ -21,7 +21,8 @@ from recalibrax.host.data.history import History
 from recalibrax.host.data.outcome import Outcome
 
 STATES = ("healthy", "ill", "dead")
-RISK, ILLNESS_RISKS = 0.2, (0.35, 0.15)
+RISK = 0.2
+ILLNESS_RISKS = (0.35, 0.15)
 
 _competing_risks = jax.jit(generators.competing_risks, static_argnames=("n", "covariates", "cluster_size"))
 _illness_death = jax.jit(generators.illness_death, static_argnames=("n", "covariates", "cluster_size"))
@@ -69,7 +70,8 @@ def scenario(
     typical = np.atleast_1d(np.asarray(risks, np.float64))
     if typical.ndim != 1 or not ((typical > 0).all() and typical.sum() < 1):
         raise InputError(f"`risks` must be positive and sum to less than 1, not {risks!r}.")
-    count, matrix = len(typical), np.asarray(slope, np.float64)
+    count = len(typical)
+    matrix = np.asarray(slope, np.float64)
     if np.shape(intercept) not in ((), (count,)) or matrix.shape not in ((), (count,), (count, count)):
         raise InputError(
             f"With {count} destinations, `intercept` must be a number or {count} of them, "
@@ -131,15 +133,22 @@ def illness_death(
     """
     chosen, ill_dropout = illness_death_settings(risks, ill_dropout=ill_dropout, **settings)
     drawn = _draw(_illness_death, chosen, n, covariates, cluster_size, seed, ill_dropout=ill_dropout)
-    onset, ids = np.asarray(drawn.onset), np.arange(n)
-    ill = np.isfinite(onset)
-    states = np.array([*STATES, "censored"], object)[
-        np.concatenate([0 * ids, 1 + 0 * ids[ill], np.where(drawn.event > 0, 2, 3)])
+    onset = np.asarray(drawn.onset)
+    everyone = np.arange(n)
+    ill = np.flatnonzero(np.isfinite(onset))
+    healthy_state, ill_state, dead_state = STATES
+    entered = [
+        np.full(n, healthy_state),
+        np.full(len(ill), ill_state),
+        np.where(drawn.event > 0, dead_state, "censored"),
     ]
-    times = np.concatenate([np.zeros(n), onset[ill], drawn.time])
-    return _labelled(
-        drawn, STATES, cluster_size, History(np.concatenate([ids, ids[ill], ids]), times, states, absorbing=STATES[2])
+    history = History(
+        np.concatenate([everyone, ill, everyone]),
+        np.concatenate([np.zeros(n), onset[ill], drawn.time]),
+        np.concatenate(entered).astype(object),
+        absorbing=dead_state,
     )
+    return _labelled(drawn, STATES, cluster_size, history)
 
 
 def illness_death_settings(

@@ -9,7 +9,7 @@ from recalibrax.core.score_variance import expected_score_variance, typical_weig
 from recalibrax.host.base.errors import NotEstimableError
 from recalibrax.host.data.outcome import FEW_CLUSTERS, Outcome, effective_count
 from recalibrax.host.data.predictions import Predictions
-from recalibrax.host.model.design import Design, DesignRows, Layout
+from recalibrax.host.model.design import Design, DesignRows
 from recalibrax.host.model.few_events import at_least, square_roots, too_few
 from recalibrax.host.model.inference import degrees_of_freedom
 from recalibrax.host.update.mode import find_mode
@@ -40,10 +40,10 @@ def adjust_by_score(design: Design, outcome: Outcome, members: Sequence[np.ndarr
 
 
 def adjust_by_jackknife(
-    coded: Predictions, design: Design, outcome: Outcome, members: Sequence[np.ndarray], layout: Layout
+    coded: Predictions, design: Design, outcome: Outcome, members: Sequence[np.ndarray]
 ) -> list[Adjustment]:
     """As `adjust_by_score`, but where the data allow it, to a covariance that includes the censoring model."""
-    found = [_match_jackknife(coded, design, outcome, rows, layout) for rows in members]
+    found = [_match_jackknife(coded, design, outcome, rows) for rows in members]
     if all(found):
         return found  # type: ignore[return-value]
     return [own or other for own, other in zip(found, adjust_by_score(design, outcome, members), strict=True)]
@@ -64,7 +64,8 @@ def _scale_alone(design: Design, outcome: Outcome, rows: np.ndarray) -> Adjustme
 def _match_score(design: Design, outcome: Outcome, rows: np.ndarray, theta: np.ndarray, power: float) -> Adjustment:
     rows = rows[outcome.total_weights[rows] > 0]
     own = design.on_rows(rows, outcome.total_weights)
-    fitted, categories = own.fitted(theta), len(own.basis) + 1
+    fitted = own.fitted(theta)
+    categories = len(own.basis) + 1
 
     def expected(counts_for: np.ndarray) -> np.ndarray:
         return expected_score_variance(own.features, own.basis, fitted, own.weights, counts_for)
@@ -90,12 +91,12 @@ def _scores(rows: DesignRows, fitted: np.ndarray) -> np.ndarray:
     return (scores - np.average(scores, 1, rows.weights)[:, None]) * rows.weights
 
 
-def _match_jackknife(
-    coded: Predictions, design: Design, outcome: Outcome, rows: np.ndarray, layout: Layout
-) -> Adjustment | None:
-    count, known = len(layout.ideal), rows[outcome.total_weights[rows] > 0]
+def _match_jackknife(coded: Predictions, design: Design, outcome: Outcome, rows: np.ndarray) -> Adjustment | None:
+    layout = design.layout
+    count = len(layout.ideal)
+    known = rows[outcome.total_weights[rows] > 0]
     events = np.bincount(coded.category[known], minlength=len(coded.probabilities))
-    if too_few(events.min(), count / len(layout.basis)) or _scale_alone(design, outcome, rows).rule == "none":
+    if too_few(events.min(), count / layout.destinations) or _scale_alone(design, outcome, rows).rule == "none":
         return None
     if len(rows) < outcome.n:
         outcome = outcome.restricted(np.bincount(rows, minlength=outcome.n) > 0, rescale=False)
@@ -103,7 +104,7 @@ def _match_jackknife(
     if outcome.clusters is not None and min(clusters, len(outcome.clusters.levels)) < CLUSTERS_PER_PARAMETER * count:
         return None
     try:
-        record = fit_coded(coded, outcome, layout.form).record
+        record = fit_coded(coded, outcome, layout.form, settings=layout.settings).record
     except NotEstimableError:
         return None
     covariance = record.uncertainty.interval_covariance * (_t_variance(clusters) if outcome.few_clusters else 1)

@@ -16,9 +16,10 @@ from recalibrax.host.data.from_columns import as_outcome
 from recalibrax.host.data.outcome import Outcome
 from recalibrax.host.data.sites import read_sites
 from recalibrax.host.data.within import within_sites
-from recalibrax.host.model.design import update
+from recalibrax.host.model.apply import update
 from recalibrax.host.model.equation import equation_lines
 from recalibrax.host.update.evaluate import Evaluation, evaluate_update
+from recalibrax.host.update.record import CoefficientTable
 
 
 class UpdateBase(Readable):
@@ -61,7 +62,7 @@ class UpdateBase(Readable):
 
     @property
     def parameters(self) -> tuple[str, ...]:
-        """The names of the free parameters: the intercepts, then the slopes by row."""
+        """The names of the free parameters: the intercepts, the slopes by row, then any bends."""
         return self.record.layout.names
 
     @property
@@ -142,6 +143,18 @@ class UpdateBase(Readable):
         level = self.level if level is None else check_level(level)
         return evaluate_update(self.record.coding, predictions, outcome, updated, categories, level, self.record.cohort)
 
+    def coefficient_table(self) -> CoefficientTable:
+        """The free parameters with their ideal values, and their errors and intervals if the update has any."""
+        return self.record.coefficient_table()
+
+    def to_frame(self) -> Any:
+        """A tidy pandas frame of the free parameters: measure, value, se, lower, upper.
+
+        A posterior gives its means and standard deviations. A shrunken update has no errors, and gives measure, value,
+        ideal.
+        """
+        return self.coefficient_table().to_frame()
+
     def equation(self) -> str:
         """The update as a line for each destination, where p is the predicted risk and q the updated one."""
         return "\n".join(equation_lines(self.record.layout, self.coefficients))
@@ -155,9 +168,8 @@ class UpdateBase(Readable):
 
     def apply(self, probabilities: np.ndarray, sites: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
         """From coded probabilities (K + 1, n) and sites to the updated probabilities, and the log-ratios."""
-        updated, log_ratios = update(
-            self.record.coding, self.record.layout.matrices(self.coefficients)[None], probabilities
-        )
+        layout = self.record.layout
+        updated, log_ratios = update(layout, layout.matrices(self.coefficients)[None], probabilities)
         return updated[0], log_ratios
 
     def require_data(self, what: str) -> Any:

@@ -13,7 +13,7 @@ from recalibrax.host.base.columns import Factor
 from recalibrax.host.base.runtime import compiled, in_float64
 from recalibrax.host.data.outcome import Outcome
 from recalibrax.host.data.sites import members_of
-from recalibrax.host.model.design import Design, Layout
+from recalibrax.host.model.design import Design
 from recalibrax.host.update.adjustment import adjust_by_score
 from recalibrax.host.update.mode import find_mode
 from recalibrax.host.update.points import likelihoods
@@ -28,6 +28,7 @@ CORRELATION = 0.8
 _WIDE_START = 1.5  # of the latent scales; a search from narrow ones can miss a large fault
 _LATENT_RANGE = -8.0, 8.0
 _SETTLED = 1e-6
+_EVIDENCE_ROUNDING = 1e-15  # relative; so small that the gradient decides when to stop
 _MOST_ROUNDS = 30
 
 _evidence = compiled(jax.value_and_grad(log_posterior_of_scales, has_aux=True))
@@ -43,17 +44,19 @@ class Shrunk(NamedTuple):
 
 
 @in_float64()
-def shrink(design: Design, layout: Layout, outcome: Outcome, sites: Factor | None) -> Shrunk:
-    report, members = np.asarray(design.report.matrix), members_of(sites, outcome.n)
+def shrink(design: Design, outcome: Outcome, sites: Factor | None) -> Shrunk:
+    layout = design.layout
+    report = design.report.on_host()
+    members = members_of(sites, outcome.n)
     adjustments = adjust_by_score(design, outcome, members)
-    prior = hierarchy_of(PRIOR, layout, report, sites=sites is not None)
+    prior = hierarchy_of(PRIOR, layout, report.matrix, sites=sites is not None)
     for summed in likelihoods(design, outcome, members, adjustments):
         mode, latent = _alternate(summed.likelihood, prior)
         if summed.is_exact(np.asarray(mode.theta)):
             break
     return Shrunk(
-        overall=layout.ideal + report @ np.asarray(mode.overall),
-        by_site=layout.ideal + np.asarray(mode.theta) @ report.T,
+        overall=report(np.asarray(mode.overall)),
+        by_site=report(np.asarray(mode.theta)),
         scales={name: scale.item() for name, scale in named(prior, layout, latent).items()},
         adjusted=any(adjustment.rule != "none" for adjustment in adjustments),
     )
@@ -67,10 +70,12 @@ def _alternate(likelihood: GroupedLikelihood, prior: Hierarchy) -> tuple[Mode, n
     overall = correlations[: prior.overall.size, : prior.overall.size]
     overall[overall == 0] = CORRELATION
     evidence = partial(_evidence_at, np.linalg.inv(correlations), prior)
-    latent, mode = np.full(prior.size, _WIDE_START), None
+    latent = np.full(prior.size, _WIDE_START)
+    mode = None
     for _ in range(_MOST_ROUNDS):
         (_, roots), _ = evidence(quadratic, latent)
-        earlier, mode = mode, find_mode(likelihood, roots, mode)
+        earlier = mode
+        mode = find_mode(likelihood, roots, earlier)
         if earlier is not None and np.abs(np.asarray(mode.theta) - np.asarray(earlier.theta)).max() < _SETTLED:
             break
         quadratic = jax.device_get(mode.quadratic)
@@ -90,5 +95,5 @@ def _best_scales(evidence: Callable[[np.ndarray], Any], start: np.ndarray) -> np
         (value, _), gradient = evidence(latent)
         return -float(value), -np.asarray(gradient)
 
-    options = {"ftol": 1e-15, "gtol": _SETTLED}
+    options = {"ftol": _EVIDENCE_ROUNDING, "gtol": _SETTLED}
     return minimize(loss, start, jac=True, method="L-BFGS-B", bounds=[_LATENT_RANGE] * len(start), options=options).x

@@ -115,7 +115,8 @@ def evaluate_update(
     losses = score_candidates(
         dict(zip(STAGES, (coded.probabilities, updated.probabilities), strict=True)), coded, outcome, level
     )
-    apparent, notes = fitted_on is not None and fitted_on.describes(coded, outcome), [*outcome.notes, *coded.notes]
+    apparent = fitted_on is not None and fitted_on.describes(coded, outcome)
+    notes = [*outcome.notes, *coded.notes]
     if apparent:
         message = (
             "These are the fitting data, on which any update looks good. Use independent data, or rx.cross_validate."

@@ -2,31 +2,34 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal, get_args
 
 import numpy as np
 
 from recalibrax.core.statistics import Parameters, Shortcut
 from recalibrax.host.base.checks import check_choice, check_level
 from recalibrax.host.base.columns import Column, Table
-from recalibrax.host.base.display import data_frame
 from recalibrax.host.base.errors import InputError
 from recalibrax.host.base.estimates import Estimate, Test
 from recalibrax.host.base.runtime import HoldsDeviceArrays
 from recalibrax.host.bootstrap.run import Job, Request, run_bootstrap
 from recalibrax.host.data.outcome import Outcome
 from recalibrax.host.model.inference import Jackknife
+from recalibrax.host.model.layout import Layout
 from recalibrax.host.update.base import UpdateBase
 from recalibrax.host.update.fit_bootstrap import FitBootstrap
 from recalibrax.host.update.fit_record import FitRecord
 from recalibrax.host.update.profile import profile_bounds
-from recalibrax.host.update.shortcuts import shortcut_for
+from recalibrax.host.update.shortcuts import shortcut_for, uses_nodes
+
+IntervalMethod = Literal["wald", "profile"]
 
 
 @dataclass(frozen=True, eq=False)
 class FitData(HoldsDeviceArrays):
     """The subject-level side of a fit, which is never saved."""
 
+    layout: Layout
     outcome: Outcome
     parameters: Parameters
     jackknife: Jackknife
@@ -35,9 +38,8 @@ class FitData(HoldsDeviceArrays):
 
     @cached_property
     def shortcut(self) -> Shortcut | None:
-        return shortcut_for(
-            self.parameters, self.outcome, self.information, self.jackknife.uncertainty(self.outcome).covariance
-        )
+        covariance = self.jackknife.uncertainty(self.outcome).covariance
+        return shortcut_for(self.layout, self.parameters, self.outcome, self.information, covariance)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -93,18 +95,19 @@ class Fit(UpdateBase):
 
     def __getitem__(self, name: str) -> Estimate:
         """ "intercept" or "slope", with its standard error and interval."""
-        layout, values = self.record.layout, self.record.values.copy()
+        layout = self.record.layout
         se = layout.arrange(name, self.record.uncertainty.se, spread=True)
-        return Estimate(layout.arrange(name, values), se, *self.interval(name))
+        return Estimate(layout.arrange(name, self.record.values), se, *self.interval(name))
 
-    def interval(self, name: str, level: float | None = None, method: str | None = None) -> tuple[Any, Any]:
+    def interval(self, name: str, level: float | None = None, method: IntervalMethod | None = None) -> tuple[Any, Any]:
         """The ends for "intercept" or "slope". `method` is "wald", or for unweighted, unclustered data "profile"."""
         record = self.record
-        level, method = record.level if level is None else check_level(level), method or record.interval_method
-        check_choice("method", method, ("wald", "profile"))
-        if (level, method) == (record.level, record.interval_method):
+        level = record.level if level is None else check_level(level)
+        chosen = method or record.interval_method
+        check_choice("method", chosen, get_args(IntervalMethod))
+        if (level, chosen) == (record.level, record.interval_method):
             bounds = record.bounds.copy()
-        elif method == "wald":
+        elif chosen == "wald":
             bounds = record.values + np.outer([-1, 1], record.uncertainty.margin(level))
         elif self.lr_test is None:
             raise InputError(
@@ -132,24 +135,19 @@ class Fit(UpdateBase):
         `scheme` is "multinomial", "poisson" or "bayesian", and `strata` resamples within design strata. `counts`
         (replicates, n) supplies the case weights instead. Replicate r depends only on the data, the seed and r.
         """
-        data, count = self.require_data("The bootstrap"), len(self.record.values)
-        destinations = len(self.destinations)
+        data = self.require_data("The bootstrap")
+        destinations, features, count = self.record.layout.basis.shape
         job = Job(
             data.outcome,
             data.parameters,
             lambda: data.shortcut,
             estimates=self.record.values,
-            quick_width=0 if destinations == 1 else destinations + 1,
-            exact_width=(destinations + 1) ** 2 * (count if self.record.firth else 1),
+            quick_width=0 if uses_nodes(self.record.layout) else features,
+            exact_width=(destinations + 1) * features * (count if self.record.firth else 1),
         )
         return FitBootstrap(
             run_bootstrap(job, Request(replicates, seed, scheme, strata, counts, progress)), self.record, data.jackknife
         )
-
-    def to_frame(self) -> Any:
-        """A tidy pandas frame of the free parameters: measure, value, se, lower, upper."""
-        estimates = Estimate(self.record.values, self.record.uncertainty.se, *self.record.bounds)
-        return data_frame({"measure": self.parameters, **estimates._asdict()})
 
     def verdict(self) -> str:
         """What the fit says of the predictions, in plain words."""

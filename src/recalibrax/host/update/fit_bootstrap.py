@@ -11,9 +11,8 @@ from recalibrax.host.base.columns import ColumnReader, Label, Table
 from recalibrax.host.bootstrap import intervals
 from recalibrax.host.bootstrap.result import Bootstrap
 from recalibrax.host.bootstrap.run import Replicates
-from recalibrax.host.model.design import NAMES
+from recalibrax.host.model.apply import predictive_quantiles
 from recalibrax.host.model.diagnostics import has_few_events
-from recalibrax.host.model.draws import predictive_quantiles
 from recalibrax.host.model.inference import Jackknife
 from recalibrax.host.update.fit_record import FitRecord
 
@@ -31,7 +30,7 @@ class FitBootstrap(Bootstrap):
 
     @cached_property
     def draws(self) -> dict[str, np.ndarray]:
-        draws = {name: np.array(self._arrange(name, self._replicates.values)) for name in NAMES}
+        draws = {name: np.array(self._arrange(name, self._replicates.values)) for name in self._record.layout.parts}
         for values in draws.values():
             values[~self.ok] = np.nan
         return draws
@@ -42,15 +41,16 @@ class FitBootstrap(Bootstrap):
         """(lower, upper): percentile intervals for each new subject's updated probabilities, shaped as `Fit.predict`
         is.
         """
-        level, coding = self.level if level is None else check_level(level), self._record.coding
+        level = self.level if level is None else check_level(level)
+        coding = self._record.coding
         probabilities = coding.read(predictions, ColumnReader(), categories)
         if intervals.too_many_failed(int((~self.ok).sum()), self.replicates, level):
             self._warn(level, 3)
             ends = np.full((2, *probabilities.shape), np.nan)
         else:
             draws = self._widened(self._replicates.values[self.ok], np.arange(len(self._estimates)), level)
-            matrices = self._record.layout.matrices(draws)
-            ends, log_ratios = predictive_quantiles(coding, matrices, probabilities, level)
+            layout = self._record.layout
+            ends, log_ratios = predictive_quantiles(layout, layout.matrices(draws), probabilities, level)
             self._record.cohort.warn_if_outside(log_ratios)
         return coding.write(predictions, ends[0], categories), coding.write(predictions, ends[1], categories)
 

@@ -1,20 +1,18 @@
 """The numbers that make up a fit, and their summary in words."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
+from msgspec import UNSET
 from scipy import special
 
-from recalibrax.core.forms import FORMS
-from recalibrax.host.base.checks import check_choice, check_level
-from recalibrax.host.base.display import note_lines, number, paragraph, percent, span, text_table
+from recalibrax.host.base.checks import check_level
+from recalibrax.host.base.display import note_lines, paragraph, percent, span, text_table
 from recalibrax.host.base.errors import Note
 from recalibrax.host.base.estimates import Estimate, Test
 from recalibrax.host.base.file_format import require_shapes
 from recalibrax.host.data.cohort_summary import CohortSummary
 from recalibrax.host.data.predictions import Coding
-from recalibrax.host.model.design import Layout
 from recalibrax.host.model.inference import Uncertainty
 from recalibrax.host.model.verdict import (
     LOW_AND_HIGH,
@@ -25,10 +23,11 @@ from recalibrax.host.model.verdict import (
     spread_fault,
     with_caveat,
 )
+from recalibrax.host.update.record import CoefficientTable, Record, SavedSettings
 
 
 @dataclass(frozen=True, eq=False)
-class FitRecord:
+class FitRecord(Record):
     """Everything about a fit but its subjects. These fields are the saved format: see docs/format.md before changing
     one.
     """
@@ -48,9 +47,10 @@ class FitRecord:
     shift_bound: float | None  # an upper confidence limit for the root-mean-square change in log odds
     cohort: CohortSummary
     notes: tuple[Note, ...]
+    settings: SavedSettings = UNSET
 
     def __post_init__(self) -> None:
-        check_choice("form", self.form, FORMS)
+        self._check_model()
         check_level(self.level)
         count = len(self.layout.ideal)
         require_shapes(
@@ -60,29 +60,31 @@ class FitRecord:
             bounds=(self.bounds, (2, count)),
             hessian=(self.hessian, (count, count)),
         )
-        self.cohort.require_categories(len(self.coding.categories))
         if not np.isfinite(self.values).all():
             raise ValueError("a coefficient is missing")
 
-    @cached_property
-    def layout(self) -> Layout:
-        return Layout(self.form, self.coding)
+    def coefficient_table(self) -> CoefficientTable:
+        estimate = Estimate(self.values, self.uncertainty.se, *self.bounds)
+        return CoefficientTable(self.layout.names, self.values, self.layout.ideal, estimate)
 
     def verdict(self) -> str:
         """The joint test decides whether anything is wrong, so that a perfect model is accused only by its level."""
-        test, sentences = self.lr_test or self.wald_test, []
+        test = self.lr_test or self.wald_test
+        sentences = []
         if test is not None and test.p_value < 1 - self.level:
             sentences = [fault.sentence for fault in self._faults()] or [self._departure()]
-        text = conclusion(sentences, self.level, self.shift_bound, level_only=self.form == "intercept")
+        level_only = self.layout.definition.is_linear and not self.layout.definition.has_slope
+        text = conclusion(sentences, self.level, self.shift_bound, level_only=level_only)
         return with_caveat(text, self.notes)
 
     def _faults(self) -> tuple[Fault, ...]:
-        """For one transition. The information stands in for the subjects, whom a record does not hold."""
-        if len(self.coding.categories) > 2:
+        """For a line through one transition. The information stands in for the subjects, whom a record lacks."""
+        if self.layout.destinations > 1 or not self.layout.definition.is_linear:
             return ()
-        predicted, observed = self.cohort.mean_predicted[1], self.cohort.observed[1]
+        predicted = self.cohort.mean_predicted[1]
+        observed = self.cohort.observed[1]
         level = level_fault(abs(observed - predicted), predicted, observed)
-        if self.form == "intercept":
+        if not self.layout.definition.has_slope:
             return (level,)
         moments = self.hessian / self.hessian[0, 0]
         centre = moments[0, 1]
@@ -102,11 +104,13 @@ class FitRecord:
 
     def _departure(self) -> str:
         text = "The predictions depart from ideal calibration by more than chance explains."
-        if len(self.coding.categories) == 2:
+        if self.layout.destinations == 1:
             return text
-        if len(self.layout.positions("slope")) == 1 and not self.bounds[0, -1] <= 1 <= self.bounds[1, -1]:
-            direction = "extreme" if self.values[-1] < 1 else "compressed"
-            text += f" They are too {direction}: the slope's interval is {span(*self.bounds[:, -1])}."
+        if (slope := self.layout.sole_slope) is not None:
+            lower, upper = self.bounds[:, slope]
+            if not lower <= 1 <= upper:
+                direction = "extreme" if self.values[slope] < 1 else "compressed"
+                text += f" They are too {direction}: the slope's interval is {span(lower, upper)}."
         return f"{text} An assessment of each category names its faults."
 
     def summary(self) -> str:
@@ -116,25 +120,16 @@ class FitRecord:
             if self.coding.single
             else f"Joint recalibration against the reference {reference!r}"
         )
-        title += f" ({self.form} form, " if not self.coding.single or self.form == "intercept" else " ("
-        title += "Firth's penalised likelihood)" if self.firth else "maximum likelihood)"
-        columns = zip(self.layout.names, self.values, self.layout.ideal, self.uncertainty.se, *self.bounds, strict=True)
-        rows = [
-            [name, number(value), f"{ideal:g}", number(se), span(*ends)] for name, value, ideal, se, *ends in columns
-        ]
-        header = [
-            "",
-            "estimate",
-            "ideal",
-            "se",
-            f"{percent(self.level)} interval ({self.interval_method.capitalize()})",
-        ]
+        method = "Firth's penalised likelihood" if self.firth else "maximum likelihood"
+        title += f" ({method})" if self.layout.is_usual else f" ({self.form} form, {method})"
+        interval = f"{percent(self.level)} interval ({self.interval_method.capitalize()})"
+        columns = self.coefficient_table().columns("", "estimate", "ideal", "se", interval)
         tests = [f"Test of ideal calibration: {test}" for test in (self.wald_test, self.lr_test) if test]
         lines = [
             title,
             *self.cohort.lines(self.coding),
             "",
-            text_table(header, rows),
+            text_table(list(columns), zip(*columns.values(), strict=True)),
             *tests,
             "",
             paragraph(self.verdict()),

@@ -15,7 +15,7 @@ from recalibrax.host.base.columns import Factor
 from recalibrax.host.base.runtime import in_float64, put
 from recalibrax.host.data.outcome import Outcome
 from recalibrax.host.data.predictions import Predictions
-from recalibrax.host.model.design import build_design
+from recalibrax.host.model.design import Design, build_design
 
 _CELLS_AT_ONCE = 2**22
 
@@ -61,21 +61,32 @@ def held_out(
     coded: Predictions, outcome: Outcome, fold: np.ndarray, names: Sequence[str]
 ) -> list[tuple[np.ndarray, np.ndarray]]:
     """For each form: every subject's probabilities (K + 1, n) from the fit without its fold, and each fold's status."""
-    design, count = build_design(coded, outcome, "full"), int(fold.max()) + 1
-    destinations, _, size = design.model.basis.shape
-    large = count * outcome.size * (destinations + 1) ** 2 > _CELLS_AT_ONCE
+    designs: dict[str, Design] = {}
     results = []
     for name in names:
-        # Padded to the full form's size, every form shares one compilation.
-        basis = forms.basis(name, destinations)
-        model, unused = (
-            design.model._replace(basis=put(basis, size)),
-            Ridge(put(np.diag(1.0 * (np.arange(size) >= basis.shape[2])))),
-        )
-        arguments = model, design.category, outcome.row_weights.known, unused
-        probabilities, status = _fit_folds(*arguments, put(fold, outcome.size), count, large)
-        results.append((np.array(np.asarray(probabilities)[:, : outcome.n]), np.asarray(status)))
+        form = forms.FORMS[name]
+        widest = forms.widest(form).name
+        if widest not in designs:
+            designs[widest] = build_design(coded, outcome, widest)
+        results.append(_held_out_within(designs[widest], form, outcome, fold))
     return results
+
+
+def _held_out_within(
+    design: Design, form: forms.Form, outcome: Outcome, fold: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Padded to the size of the wider `design`, forms share one compilation. A ridge holds the padding at 0."""
+    destinations, features, size = design.model.basis.shape
+    basis = form.basis(destinations)
+    model = design.model._replace(basis=put(basis, size))
+    unused = np.arange(size) >= basis.shape[2]
+    ridge = Ridge(put(np.diag(unused.astype(np.float64))))
+    folds = int(fold.max()) + 1
+    large = folds * outcome.size * (destinations + 1) * features > _CELLS_AT_ONCE
+    probabilities, status = _fit_folds(
+        model, design.category, outcome.row_weights.known, ridge, put(fold, outcome.size), folds, large
+    )
+    return np.array(np.asarray(probabilities)[:, : outcome.n]), np.asarray(status)
 
 
 @partial(jax.jit, static_argnames=("folds", "large"))

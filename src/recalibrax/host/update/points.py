@@ -12,10 +12,12 @@ from recalibrax.core.likelihood import Tally
 from recalibrax.host.base.runtime import padded_part, padded_size, round_up
 from recalibrax.host.data.outcome import Outcome
 from recalibrax.host.model.design import Design
+from recalibrax.host.model.interpolation import chebyshev, in_blocks, nodes_between, places
 
 TOLERANCE = 1e-4  # for the error of the whole log-likelihood
 _NODE_BUDGETS = (256, 1024, 4096)
 _GROUP_BLOCK = 64
+_NARROWEST = 1e-6  # of a range of log odds, so that tied predictions divide by nothing smaller
 
 
 Rule = Literal["none", "curvature", "effective_size"]
@@ -61,7 +63,7 @@ def interpolation_error(reach: np.ndarray) -> np.ndarray:
     The function is analytic within pi of the real axis, so take the Bernstein ellipse that reaches 3. There it
     differs from its central value by at most the ellipse's length plus 3 along the axis, and by under 4 across it.
     """
-    reach = np.maximum(reach, 1e-6)
+    reach = np.maximum(reach, _NARROWEST)
     length = np.hypot(reach, 3)
     rho = (3 + length) / reach
     return 4 * (length + 7) * rho ** (1.0 - nodes.NODES) / (rho - 1)
@@ -72,7 +74,8 @@ def likelihoods(
 ) -> Iterator[SummedLikelihood]:
     """The same likelihood on ever more nodes, and last on the rows. Use the first that `is_exact`.
 
-    `members` holds each group's rows.
+    `members` holds each group's rows. `interpolation_error` bounds a line in one log-ratio, so any other model
+    goes straight to the rows.
     """
     model, category = jax.device_get((design.model, design.category))
     count = len(model.offset)
@@ -82,19 +85,24 @@ def likelihoods(
 
     def rows_of(members: np.ndarray, power: float) -> Points:
         rows = members[informative[members]]
-        features, weights = model.features[:, rows], power * outcome.total_weights[rows]
+        features = model.features[:, rows]
+        weights = power * outcome.total_weights[rows]
         totals = np.array([np.bincount(category[rows], weights * row, count + 1)[1:] for row in features]).T
         return Points(features, possible[:, rows], weights, totals.astype(np.float64))
 
     by_group = [rows_of(rows, adjustment.power) for rows, adjustment in zip(members, adjustments, strict=True)]
     largest = max(len(points.weights) for points in by_group)
-    for budget in (*(budget for budget in _NODE_BUDGETS if count == 1 and budget < largest), None):
+    is_line = count == 1 and design.layout.definition.is_linear
+    budgets = [budget for budget in _NODE_BUDGETS if is_line and budget < largest]
+    for budget in (*budgets, None):
         chosen = [_on_nodes(rows, budget) if budget and budget < len(rows.weights) else rows for rows in by_group]
         if len(chosen) > 1:
             size = _GROUP_BLOCK
+        elif is_line:
+            size = budget or padded_size(largest)
         else:
             known = int(np.count_nonzero(np.asarray(outcome.weighting.fixed)))  # every fold then has one shape
-            size = budget or (padded_size(largest) if count == 1 else padded_part(known, outcome.size))
+            size = padded_part(known, outcome.size)
         features, allowed, weights, totals, membership = _in_blocks(chosen, size)
         likelihood = GroupedLikelihood(
             model._replace(features=features, possible=None if model.possible is None else allowed),
@@ -108,17 +116,15 @@ def likelihoods(
 
 
 def _on_nodes(rows: Points, budget: int) -> Points:
-    x, panels = rows.features[1], budget // nodes.NODES
-    half_width = max(np.ptp(x), 1e-6) / (2 * panels)
+    x = rows.features[1]
+    panels = budget // nodes.NODES
+    half_width = max(np.ptp(x), _NARROWEST) / (2 * panels)
     along = (x - x.min()) / (2 * half_width)
     panel = np.minimum(along.astype(np.intp), panels - 1)
-    position, sums = 2 * (along - panel) - 1, []
-    before, term = rows.weights * position, rows.weights  # Chebyshev's recurrence, from degree -1
-    for _ in range(nodes.NODES):
-        sums.append(np.bincount(panel, term, panels))
-        before, term = term, 2 * position * term - before
+    sums = [np.bincount(panel, term, panels) for term in chebyshev(2 * (along - panel) - 1, rows.weights)]
     weights = (np.transpose(sums) @ nodes.TO_CHEBYSHEV).ravel()
-    at = x.min() + half_width * (2 * np.arange(panels)[:, None] + 1 + nodes.POSITIONS).ravel()
+    edges = x.min() + 2 * half_width * np.arange(panels + 1)[:, None]
+    at = nodes_between(edges[:-1], edges[1:]).ravel()
     return Points(np.stack([np.ones_like(at), at]), np.ones((1, len(at)), bool), weights, rows.totals, half_width)
 
 
@@ -128,15 +134,18 @@ def _in_blocks(by_group: Sequence[Points], size: int) -> tuple[Any, ...]:
     blocks = np.maximum(-(-lengths // size), 1)
     total = int(blocks.sum())
     total = round_up(total, max(8, 1 << (total // 8).bit_length())) if total > 1 else 1
-    first = np.cumsum(blocks) - blocks
-    place = np.concatenate([start * size + np.arange(length) for start, length in zip(first, lengths, strict=True)])
+    place = places(lengths, blocks * size)
 
-    def prepared(parts: list[Any]) -> np.ndarray:
-        grid = np.zeros((*parts[0].shape[:-1], total * size), parts[0].dtype)
-        grid[..., place] = np.concatenate(parts, -1)
-        return np.moveaxis(grid.reshape(*grid.shape[:-1], total, size), -2, 0)
+    def laid_out(parts: list[np.ndarray]) -> np.ndarray:
+        return np.moveaxis(in_blocks(np.concatenate(parts, -1), place, (total, size)), -2, 0)
 
     totals = np.zeros((total, *by_group[0].totals.shape))
-    totals[first] = [points.totals for points in by_group]
+    totals[np.cumsum(blocks) - blocks] = [points.totals for points in by_group]
     membership = np.pad(np.repeat(np.arange(len(blocks), dtype=np.int32), blocks), (0, total - blocks.sum()))
-    return *(prepared([points[field] for points in by_group]) for field in range(3)), totals, membership
+    return (
+        laid_out([points.features for points in by_group]),
+        laid_out([points.possible for points in by_group]),
+        laid_out([points.weights for points in by_group]),
+        totals,
+        membership,
+    )

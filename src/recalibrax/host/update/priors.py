@@ -9,7 +9,7 @@ import numpy as np
 from recalibrax.core.bayes.hierarchy import Fixed, Hierarchy, Learned
 from recalibrax.host.base.checks import check_between
 from recalibrax.host.base.errors import InputError
-from recalibrax.host.model.design import Layout
+from recalibrax.host.model.layout import Layout
 
 _RANGE = 1e-10, 1e5
 _OPEN_SHAPE = 2.0  # leaves the order of magnitude to the data
@@ -32,8 +32,8 @@ class _Scales:
 class Normal(_Scales):
     """Independent normals around the ideal, with these standard deviations.
 
-    `slope` is for the diagonal of the slope matrix and `cross` for the rest. The intercept is the one reported, at a
-    log-ratio of 0, so this prior depends on the reference category.
+    `slope` is for the diagonal of the slope matrix and `cross` for the rest, and for any bends. The intercept is the
+    one reported, at a log-ratio of 0, so this prior depends on the reference category.
 
     >>> print(Normal(slope=0.2))
     normal around the ideal, with standard deviations 1 (intercept), 0.2 (slope) and 0.25 (cross terms)
@@ -83,10 +83,11 @@ class Adaptive(_Scales):
         return f"adaptive, centred on ideal calibration, with scales learned from the data{medians}"
 
     def covariance(self, layout: Layout, report: np.ndarray) -> Learned:
-        parts = components(layout)
-        medians = [getattr(self, name) for name in parts]
-        shapes = [self.shape if name in ("intercept", "slope") else _OPEN_SHAPE for name in parts]
-        return Learned(np.stack(list(parts.values())), np.array(medians), np.array(shapes))  # type: ignore[arg-type]
+        sized_by = [part.median for part in layout.definition.prior_parts(layout.destinations).values()]
+        medians = [getattr(self, name) for name in sized_by]
+        shapes = [self.shape if name in ("intercept", "slope") else _OPEN_SHAPE for name in sized_by]
+        covariances = np.stack(list(components(layout).values()))
+        return Learned(covariances, np.array(medians), np.array(shapes))  # type: ignore[arg-type]
 
     def between_sites(self) -> "Adaptive":
         return replace(self, intercept=self.site_intercept, slope=self.site_slope, shape=_OPEN_SHAPE)
@@ -98,10 +99,11 @@ class NumPyro:
 
     It is called with the ideal values of the free parameters. The intercept is a scalar for one column, else (K,).
     The slope is a scalar for one column and for the form "common", (K,) for "diagonal", (K, K) for "full", and None
-    for "intercept". Its random variables must be continuous.
+    for "intercept". A form with bends passes their parameters as a third argument, a vector, and expects it back.
+    The random variables must be continuous.
     """
 
-    model: Callable[[Any, Any], tuple[Any, Any]]
+    model: Callable[..., tuple[Any, ...]]
 
     def __post_init__(self) -> None:
         if not callable(self.model) or isinstance(self.model, type) or hasattr(self.model, "log_prob"):
@@ -118,7 +120,9 @@ Prior = Normal | Adaptive | NumPyro
 
 
 def as_prior(prior: Any) -> Prior:
-    return Adaptive() if prior is None else prior if isinstance(prior, Prior) else NumPyro(prior)
+    if prior is None:
+        return Adaptive()
+    return prior if isinstance(prior, Prior) else NumPyro(prior)
 
 
 def hierarchy_of(prior: Normal | Adaptive, layout: Layout, report: np.ndarray, *, sites: bool) -> Hierarchy:
@@ -127,22 +131,10 @@ def hierarchy_of(prior: Normal | Adaptive, layout: Layout, report: np.ndarray, *
 
 
 def components(layout: Layout) -> dict[str, np.ndarray]:
-    """The covariance (P, P) of theta from each part of the adaptive prior, scaled so that its largest variance is 1.
-
-    The parts are independent normals on all K + 1 log probabilities, each less the row's mean. Only then are they
-    turned into contrasts with the reference, so its choice changes nothing.
-    """
-    count = len(layout.basis)
-    contrasts = np.eye(count + 1)[:, 1:] - np.eye(count + 1)[:, :1]  # (K + 1, K): a category's share in each log odds
-    centred = np.eye(count + 1) - 1 / (count + 1)
-    centred[:, 0] = 0  # (K + 1, F): each centred log probability in terms of the features
-    directions = {"intercept": contrasts[:, :, None] * np.eye(count + 1)[0]}
-    if layout.form != "intercept":
-        directions["slope"] = np.eye(count, count + 1, 1)[None]
-    if count > 1 and layout.form == "diagonal":
-        directions["category"] = np.eye(count)[:, :, None] * directions["slope"]
-    if count > 1 and layout.form == "full":
-        directions["category"] = contrasts[:, :, None] * centred[:, None, :]
-        directions["cross"] = np.einsum("jk,lf->jlkf", contrasts, centred).reshape(-1, count, count + 1)
-    projected = {name: np.tensordot(part, layout.basis, 2) for name, part in directions.items()}
-    return {name: part.T @ part / (part**2).sum(0).max() for name, part in projected.items()}
+    """The covariance (P, P) of theta from each part of the adaptive prior, scaled so that its largest variance is 1."""
+    covariances = {}
+    for name, part in layout.definition.prior_parts(layout.destinations).items():
+        features = part.directions.shape[2]
+        directions = np.tensordot(part.directions, layout.basis[:, :features], 2)
+        covariances[name] = directions.T @ directions / (directions**2).sum(0).max()
+    return covariances

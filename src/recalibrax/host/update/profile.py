@@ -4,12 +4,14 @@ import numpy as np
 from jax import Array
 from scipy import special
 
-from recalibrax.core import estimate, likelihood
+from recalibrax.core import estimate
 from recalibrax.core.statistics import Parameters
 from recalibrax.host.base.runtime import compiled, in_float64
 from recalibrax.host.data.outcome import Outcome
 
 _DOUBLINGS = 20
+_FIRST_TRIAL = 1.25  # times the Wald distance
+_PRECISION = 1e-9  # in standard errors
 
 
 @in_float64()
@@ -22,8 +24,11 @@ def profile_bounds(
     """
     from scipy.optimize import brentq
 
-    theta, to_theta = np.asarray(parameters.theta), np.linalg.inv(parameters.report.matrix)
-    values, critical = np.asarray(parameters.report(parameters.theta)), special.ndtri((1 + level) / 2)
+    report = parameters.report.on_host()
+    theta = np.asarray(parameters.theta)
+    to_theta = np.linalg.inv(report.matrix)
+    values = report(theta)
+    critical = special.ndtri((1 + level) / 2)
     best = float(_profile(parameters, outcome.row_weights.known, theta, np.zeros_like(to_theta)))
 
     def excess(distance: float, index: int) -> float:
@@ -35,14 +40,14 @@ def profile_bounds(
     bounds = np.full((2, len(theta)), np.nan)
     for index in which:
         for end, side in enumerate((-1, 1)):
-            trials = side * 1.25 * critical * 2.0 ** np.arange(_DOUBLINGS)
+            trials = side * _FIRST_TRIAL * critical * 2.0 ** np.arange(_DOUBLINGS)
             far = next((trial for trial in trials if excess(trial, index) > 0), None)
-            distance = side * np.inf if far is None else brentq(excess, 0, far, (index,), xtol=1e-9)
+            distance = side * np.inf if far is None else brentq(excess, 0, far, (index,), xtol=_PRECISION)
             bounds[end, index] = values[index] + distance * np.sqrt(covariance[index, index])
     return bounds
 
 
 @compiled
 def _profile(parameters: Parameters, weights: Array, origin: Array, directions: Array) -> Array:
-    sample = likelihood.tally(parameters.model, parameters.category, weights)
-    return estimate.profile(estimate.Objective(parameters.model, sample, parameters.penalty), origin, directions)
+    objective = estimate.Objective.of(parameters.model, parameters.category, weights, parameters.penalty)
+    return estimate.profile(objective, origin, directions)

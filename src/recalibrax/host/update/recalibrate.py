@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 
 from recalibrax.core.estimate import Firth
-from recalibrax.core.forms import FORMS
+from recalibrax.core.forms import FORMS, FormName, Settings
 from recalibrax.core.score_variance import expected_covariance
 from recalibrax.core.statistics import Parameters
 from recalibrax.core.status import Status
@@ -22,14 +22,16 @@ from recalibrax.host.data.outcome import Outcome
 from recalibrax.host.data.predictions import Predictions, read_predictions
 from recalibrax.host.data.reweigh import reweighed
 from recalibrax.host.model import diagnostics
-from recalibrax.host.model.design import Design, Layout, build_design, check_size, maximum_likelihood
+from recalibrax.host.model.design import Design, build_design, check_size, maximum_likelihood
 from recalibrax.host.model.diagnostics import has_few_events
 from recalibrax.host.model.few_events import at_least, widened_note
 from recalibrax.host.model.inference import jackknife
+from recalibrax.host.model.layout import Layout
 from recalibrax.host.model.verdict import shift_bound
 from recalibrax.host.update.fit import Fit, FitData
 from recalibrax.host.update.fit_record import FitRecord
 from recalibrax.host.update.profile import profile_bounds
+from recalibrax.host.update.record import saved_settings
 
 
 def recalibrate(
@@ -37,7 +39,7 @@ def recalibrate(
     outcome: Outcome | Column,
     *,
     event: Label | None = None,
-    form: str = "full",
+    form: FormName = "full",
     categories: Sequence[Label] | None = None,
     reference: Label | None = None,
     structural: object = (),
@@ -61,7 +63,8 @@ def recalibrate(
     """
     check_choice("form", form, FORMS)
     check_choice("firth", firth, (False, True))
-    level, outcome = check_level(level), as_outcome(outcome)
+    level = check_level(level)
+    outcome = as_outcome(outcome)
     coded = read_predictions(
         predictions,
         outcome,
@@ -81,19 +84,25 @@ def anchored_intercept(slope: float, *, predicted: float, observed: float) -> fl
     -0.6465
     """
     slope = check_between("slope", slope, -1e6, 1e6)
-    return float(
-        special.logit(check_between("observed", observed, 0, 1))
-        - slope * special.logit(check_between("predicted", predicted, 0, 1))
-    )
+    observed = check_between("observed", observed, 0, 1)
+    predicted = check_between("predicted", predicted, 0, 1)
+    return float(special.logit(observed) - slope * special.logit(predicted))
 
 
 @in_float64()
 def fit_coded(
-    predictions: Predictions, outcome: Outcome, form: str, *, firth: bool = False, level: float = 0.95
+    predictions: Predictions,
+    outcome: Outcome,
+    form: str,
+    *,
+    firth: bool = False,
+    level: float = 0.95,
+    settings: Settings | None = None,
 ) -> Fit:
-    layout = Layout(form, predictions.coding)
-    check_size(layout, outcome, firth)
-    design = build_design(predictions, outcome, form)
+    """`outcome` already has its censoring model. The form learns its `settings` here unless they are given."""
+    check_size(Layout(form, predictions.coding), outcome, firth)
+    design = build_design(predictions, outcome, form, settings)
+    layout = design.layout
     cohort = describe_cohort(predictions, design.log_ratios, outcome)
     penalty = Firth() if firth else None
     theta, status, loglik, gain, information = maximum_likelihood(
@@ -102,9 +111,10 @@ def fit_coded(
     if int(status) != Status.OK:
         raise NotEstimableError(diagnostics.why_not_estimable(Status(int(status)), layout, cohort))
     parameters = Parameters(design.model, design.category, penalty, theta, design.report)
-    report, information = np.asarray(design.report.matrix), np.asarray(information)
-    values, to_theta = layout.ideal + report @ np.asarray(theta), np.linalg.inv(report)
-    model_covariance = report @ np.linalg.solve(information, report.T)
+    report = design.report.on_host()
+    information = np.asarray(information)
+    values = report(np.asarray(theta))
+    model_covariance = report.covariance(np.linalg.inv(information))
     derivatives = jackknife(parameters, values, outcome)
     uncertainty = derivatives.uncertainty(outcome)
     known = design.log_ratios[:, outcome.total_weights > 0]
@@ -115,13 +125,15 @@ def fit_coded(
         *derivatives.notes(outcome),
     ]
     if firth or has_few_events(layout, cohort):
-        floor = report @ _expected_covariance(design, np.asarray(theta), outcome) @ report.T
+        floor = report.covariance(_expected_covariance(design, np.asarray(theta), outcome))
         uncertainty = replace(uncertainty, interval_covariance=at_least(uncertainty.interval_covariance, floor))
         notes.append(_firth_note(outcome) if firth else widened_note(min(cohort.counts)))
     method = "profile" if firth and outcome.is_plain else "wald"
     bounds = values + np.outer([-1, 1], uncertainty.margin(level))
     if method == "profile":
         bounds = profile_bounds(parameters, outcome, model_covariance, np.arange(len(values)), level)
+    to_theta = np.linalg.inv(report.matrix)
+    lr_test = chi_squared_test("likelihood-ratio", 2 * max(float(gain), 0), len(values))
     record = FitRecord(
         form=form,
         firth=firth,
@@ -134,14 +146,13 @@ def fit_coded(
         hessian=-to_theta.T @ information @ to_theta,
         loglik=float(loglik),
         wald_test=uncertainty.wald_test(values - layout.ideal),
-        lr_test=chi_squared_test("likelihood-ratio", 2 * max(float(gain), 0), len(values))
-        if outcome.is_plain
-        else None,
+        lr_test=lr_test if outcome.is_plain else None,
         shift_bound=shift_bound(layout, values, uncertainty, level, design.log_ratios, outcome),
         cohort=cohort,
         notes=tuple(notes),
+        settings=saved_settings(layout),
     )
-    return Fit(record, FitData(outcome, parameters, derivatives, information, model_covariance))
+    return Fit(record, FitData(layout, outcome, parameters, derivatives, information, model_covariance))
 
 
 def _expected_covariance(design: Design, theta: np.ndarray, outcome: Outcome) -> np.ndarray:

@@ -5,26 +5,27 @@ from typing import Any
 import numpy as np
 
 from recalibrax.core.bayes.hierarchy import Fixed, Hierarchy, Learned
-from recalibrax.host.model.design import Layout
-from recalibrax.host.update.priors import components
+from recalibrax.host.model.layout import Layout
 
 
 def named(hierarchy: Hierarchy, layout: Layout, latent: np.ndarray) -> dict[str, np.ndarray]:
     """The scales under the names of the prior's parts. Those of the groups' departures begin with "between_"."""
-    names, (own, rest) = list(components(layout)), _split(hierarchy, latent)
-    return {
-        prefix + name: np.ascontiguousarray(_scales(covariance, part)[..., index])
-        for prefix, covariance, part in (("", hierarchy.overall, own), ("between_", hierarchy.between, rest))
-        if isinstance(covariance, Learned)
-        for index, name in enumerate(names)
-    }
+    own, rest = _split(hierarchy, latent)
+    found = {}
+    for prefix, covariance, part in (("", hierarchy.overall, own), ("between_", hierarchy.between, rest)):
+        if isinstance(covariance, Learned):
+            scales = _scales(covariance, part)
+            for index, name in enumerate(layout.definition.prior_parts(layout.destinations)):
+                found[prefix + name] = np.ascontiguousarray(scales[..., index])
+    return found
 
 
 def new_group(
     hierarchy: Hierarchy, latent: np.ndarray, report: np.ndarray, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
     """A new group's departure in theta, and the reported parameters' standard deviations between groups."""
-    between, rest = hierarchy.between, _split(hierarchy, latent)[1]
+    between = hierarchy.between
+    _, rest = _split(hierarchy, latent)
     assert between is not None
     variances = np.einsum("pi,cij,pj->cp", report, between.components, report, optimize=True)
     return _draw(between, rest, rng), np.sqrt(_scales(between, rest) ** 2 @ variances)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal, get_args
 
 import numpy as np
 
@@ -14,7 +14,8 @@ from recalibrax.host.data.outcome import Outcome
 from recalibrax.host.data.predictions import Predictions
 from recalibrax.host.model.inference import Uncertainty, estimate_with_jackknife
 
-LOSSES = ("log_loss", "brier")
+LossName = Literal["log_loss", "brier"]
+LOSSES: tuple[LossName, ...] = get_args(LossName)
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,22 +39,30 @@ class Losses:
         return self.uncertainty.along(contrast.ravel(), contrast.ravel() @ self.values, self.level)
 
     def rows(self, name: str, baseline: str) -> list[dict[str, Any]]:
-        estimates = {loss: self.of(name, loss) for loss in LOSSES}
+        estimates: dict[str, Estimate] = {loss: self.of(name, loss) for loss in LOSSES}
         if name != baseline:
             estimates |= {f"{loss}_change": self.of(name, loss, baseline) for loss in LOSSES}
         return [{"category": None, "measure": measure, **estimate._asdict()} for measure, estimate in estimates.items()]
+
+
+def subject_losses(probabilities: np.ndarray, coded: Predictions) -> dict[LossName, np.ndarray]:
+    """Each subject's losses (n,) under probabilities (K + 1, n). For one column, Brier's is the event's alone."""
+    happened = np.arange(len(probabilities))[:, None] == coded.category
+    chance = probabilities[coded.category, np.arange(len(coded.category))]
+    squares = (probabilities - happened) ** 2
+    return {
+        "log_loss": -np.log(np.maximum(chance, np.finfo(float).tiny)),
+        "brier": squares[1] if coded.coding.single else squares.sum(0),
+    }
 
 
 @in_float64()
 def score_candidates(
     candidates: Mapping[str, np.ndarray], coded: Predictions, outcome: Outcome, level: float
 ) -> Losses:
-    """Each candidate holds probabilities (K + 1, n). The Brier score sums over categories, except for one column."""
-    happened = np.arange(len(coded.probabilities))[:, None] == coded.category
-    rows = []
-    for probabilities in candidates.values():
-        log_loss = -np.log(np.maximum(probabilities[coded.category, np.arange(outcome.n)], np.finfo(float).tiny))
-        rows += [log_loss, ((probabilities - happened)[int(coded.coding.single) :] ** 2).sum(0)]
+    """Each candidate holds probabilities (K + 1, n)."""
+    by_candidate = (subject_losses(probabilities, coded) for probabilities in candidates.values())
+    rows = [losses[loss] for losses in by_candidate for loss in LOSSES]
     values, jackknife = estimate_with_jackknife(Means(put(np.array(rows), outcome.size)), outcome)
     return Losses(tuple(candidates), values, jackknife.uncertainty(outcome), level)
 

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from recalibrax.core.forms import FORMS
+from recalibrax.core.forms import FORMS, FormName
 from recalibrax.host.base.checks import check_choice
 from recalibrax.host.base.columns import Column, Factor, Label, Table
 from recalibrax.host.base.limits import require_memory
@@ -14,10 +14,13 @@ from recalibrax.host.data.from_columns import as_outcome
 from recalibrax.host.data.outcome import Outcome
 from recalibrax.host.data.predictions import Predictions, read_predictions
 from recalibrax.host.data.sites import reported_sizes, weigh_for_sites
-from recalibrax.host.model.design import Layout, build_design, check_size, update_by_site
+from recalibrax.host.model.apply import update_by_site
+from recalibrax.host.model.design import build_design, check_size
 from recalibrax.host.model.diagnostics import shrinkage_notes
+from recalibrax.host.model.layout import Layout
 from recalibrax.host.update.empirical_bayes import shrink
 from recalibrax.host.update.folds import Apply, predict_held_out
+from recalibrax.host.update.record import saved_settings
 from recalibrax.host.update.shrunk import Update, UpdateData
 from recalibrax.host.update.shrunk_record import SiteUpdates, UpdateRecord
 
@@ -29,7 +32,7 @@ def update(
     outcome: Outcome | Column,
     *,
     event: Label | None = None,
-    form: str = "full",
+    form: FormName = "full",
     groups: Column = None,
     categories: Sequence[Label] | None = None,
     reference: Label | None = None,
@@ -78,19 +81,27 @@ def update(
 
 def update_coded(coded: Predictions, outcome: Outcome, sites: Factor | None, form: str) -> Update:
     """`outcome` already has the censoring model for these predictions and sites."""
-    layout = Layout(form, coded.coding)
-    _check_size(layout, outcome, sites)
+    _check_size(Layout(form, coded.coding), outcome, sites)
     design = build_design(coded, outcome, form)
-    found = shrink(design, layout, outcome, sites)
+    found = shrink(design, outcome, sites)
     cohort = describe_cohort(coded, design.log_ratios, outcome)
-    notes, by_site = [*outcome.notes, *coded.notes, *shrinkage_notes(layout, cohort, found.overall)], None
+    notes = [*outcome.notes, *coded.notes, *shrinkage_notes(design.layout, cohort, found.overall)]
+    by_site = None
     if sites is not None:
         sizes, small_sites = reported_sizes(outcome, sites)
         values = np.where(sizes[:, None] > 0, found.by_site, found.overall)
         by_site = SiteUpdates(sites.levels, tuple(sizes.tolist()), values)
         notes += small_sites
     record = UpdateRecord(
-        form, coded.coding, found.overall, by_site, found.scales, found.adjusted, cohort, tuple(notes)
+        form=form,
+        coding=coded.coding,
+        values=found.overall,
+        groups=by_site,
+        scales=found.scales,
+        adjusted=found.adjusted,
+        cohort=cohort,
+        notes=tuple(notes),
+        settings=saved_settings(design.layout),
     )
     return Update(record, UpdateData(outcome))
 
@@ -99,20 +110,20 @@ def held_out_update(
     coded: Predictions, outcome: Outcome, sites: Factor | None, fold: np.ndarray, form: str
 ) -> np.ndarray:
     """Each subject's probabilities (K + 1, n) from the update without its fold, whose scales are learned anew."""
-    layout = Layout(form, coded.coding)
-    _check_size(layout, outcome, sites)
+    _check_size(Layout(form, coded.coding), outcome, sites)
     design = build_design(coded, outcome, form)
     own = np.ones(1, bool) if sites is None else reported_sizes(outcome, sites)[0] > 0
 
     def fit(training: Outcome) -> Apply:
-        found = shrink(design, layout, training, sites)
-        return partial(update_by_site, layout, np.where(own[:, None], found.by_site, found.overall))
+        found = shrink(design, training, sites)
+        return partial(update_by_site, design.layout, np.where(own[:, None], found.by_site, found.overall))
 
     return predict_held_out(coded, outcome, sites, fold, fit)
 
 
 def _check_size(layout: Layout, outcome: Outcome, sites: Factor | None) -> None:
     check_size(layout, outcome)
-    count, groups = len(layout.ideal), 1 if sites is None else len(sites.levels)
+    count = len(layout.ideal)
+    groups = 1 if sites is None else len(sites.levels)
     what = f"An update of {count:,} parameters at {groups:,} sites"
     require_memory(8 * _MATRICES_PER_SITE * groups * count**2, what, "Use a simpler form, or merge sites.")

@@ -1,15 +1,13 @@
 """A shrunken update, and what can be done with it."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from recalibrax.host.base.columns import Label
-from recalibrax.host.base.display import data_frame
 from recalibrax.host.base.errors import InputError
 from recalibrax.host.data.outcome import Outcome
-from recalibrax.host.model.design import update_by_site
+from recalibrax.host.model.apply import update_by_site
 from recalibrax.host.update.base import UpdateBase
 from recalibrax.host.update.shrunk_record import UpdateRecord
 
@@ -49,10 +47,6 @@ class Update(UpdateBase):
         if self.record.groups is None:
             raise InputError("This update was fitted without groups. Pass each row's site to rx.update as `groups=`.")
         return np.array(self.record.layout.arrange(name, self.record.groups.values))
-
-    def to_frame(self) -> Any:
-        """A tidy pandas frame of the free parameters: measure, value, ideal."""
-        return data_frame({"measure": self.parameters, "value": self.coefficients, "ideal": self.record.layout.ideal})
 
     def apply(self, probabilities: np.ndarray, sites: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
         record = self.record
