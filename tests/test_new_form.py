@@ -75,8 +75,8 @@ def design(risks, fitted_on):
     return np.column_stack([np.ones(len(logits)), logits, np.maximum(logits - special.logit(fitted_on).mean(), 0)])
 
 
-def logistic(events, features, weights=None):
-    return sm.GLM(events, features, sm.families.Binomial(), freq_weights=weights).fit(tol=1e-12, cov_type="HC0")
+def logistic(events, features):
+    return sm.GLM(events, features, sm.families.Binomial()).fit(tol=1e-12, cov_type="HC0")
 
 
 def test_the_type_names_every_registered_form():
@@ -122,7 +122,8 @@ def test_bootstrap_matches_literal_refits(cohort, shortcut, monkeypatch):
     fit = rx.recalibrate(risks, events, form="hinge")
     counts = np.random.default_rng(1).multinomial(N, np.full(N, 1 / N), 4)
     draws = fit.bootstrap(counts=counts).draws
-    refits = [logistic(events, design(risks, risks), weights).params for weights in counts]
+    resamples = [np.repeat(np.arange(N), row) for row in counts]
+    refits = [logistic(events[rows], design(risks[rows], risks)).params for rows in resamples]
     assert isinstance(fit.data.shortcut, shortcut)
     assert_allclose(np.column_stack([draws["intercept"], draws["slope"], draws["bend"]]), refits, atol=1e-5)
 

@@ -42,8 +42,10 @@ class Anchor(NamedTuple):
         model = self.model
         if self.curvature is None:
             samples = jax.vmap(likelihood.tally, (None, None, 1))(model, self.category, weights)
-            totals, score = samples.totals, jax.vmap(likelihood.score, (None, 0, None))(model, samples, self.theta)
-            step, inverse = score @ self.inverse, jnp.broadcast_to(self.inverse, (len(score), *self.inverse.shape))
+            totals = samples.totals
+            score = jax.vmap(likelihood.score, (None, 0, None))(model, samples, self.theta)
+            step = score @ self.inverse
+            inverse = jnp.broadcast_to(self.inverse, (len(score), *self.inverse.shape))
         else:
             totals, step, inverse = jax.vmap(self._corrected_step, 1)(self.curvature.columns @ weights)
 
@@ -63,7 +65,8 @@ class Anchor(NamedTuple):
 
     def _corrected_step(self, sums: Array) -> tuple[Array, Array, Array]:
         assert self.curvature is not None
-        (_, derivative, scale), (destinations, features) = self.curvature, self.model.offset.shape
+        _, derivative, scale = self.curvature
+        destinations, features = self.model.offset.shape
         first, second = jnp.split(sums, [2 * destinations * features])
         totals, expected = first.reshape(2, destinations, features)
         score = self.model.project(totals - expected)
@@ -80,7 +83,8 @@ def build(
     """Anchor at the estimate `theta`, on the `rows` that are `filled`."""
     model = model.take(rows)
     model = model._replace(features=jnp.where(filled[None, :], model.features, 0))
-    weights, features = jnp.where(filled, weights[rows], 0), model.features
+    weights = jnp.where(filled, weights[rows], 0)
+    features = model.features
     scale = likelihood.information_scale(model, weights)
     inverse = invert(likelihood.information(model, weights, theta), scale).matrix
     gram = features @ features.T
@@ -98,7 +102,7 @@ def build(
 
 
 def _expected(model: Model, weights: Array, theta: Array) -> Array:
-    """The fitted counterpart of `Sample.totals` (lanes, K, F), with the lanes kept last while rows are summed.
+    """The fitted counterpart of `Tally.totals` (lanes, K, F), with the lanes kept last while rows are summed.
 
     This is the hot loop. An array for each destination is a tenth faster than `likelihood.normalise`, and needs no
     guard: an overflow gives NaN, which leaves the lane to Newton's method.

@@ -14,6 +14,7 @@ from jax import Array, lax
 from recalibrax.core.newton import Expansion
 
 SATURATED = 100.0  # a log-ratio beyond this carries no more information, so it must not set any scale
+_NO_SPREAD = 1e-6  # a squared feature this small is rounding noise
 
 
 class Model(NamedTuple):
@@ -115,8 +116,8 @@ def assemble_information(model: Model, sums: Array) -> Array:
 
 
 def information_scale(model: Model, weights: Array) -> Array:
-    """The yardstick for a pivot of the information. The small constant makes mere rounding noise count as no spread."""
-    squares = (jnp.minimum(model.features**2, SATURATED**2) + 1e-6) @ weights
+    """The yardstick for a pivot of the information."""
+    squares = (jnp.minimum(model.features**2, SATURATED**2) + _NO_SPREAD) @ weights
     return ((model.basis**2).sum(0) * squares[:, None]).sum(0)
 
 

@@ -10,7 +10,8 @@ def typical_weights(category: Any, weights: Any, categories: int) -> Any:
     """What a subject in each category counts for (categories,): sum w^2 / sum w, or everyone's if it has nobody."""
     xp = weights.__array_namespace__()
     inside = (category[None, :] == xp.arange(categories, dtype=category.dtype)[:, None]).astype(weights.dtype)
-    mass, squares = inside @ weights, inside @ weights**2
+    mass = inside @ weights
+    squares = inside @ weights**2
     return xp.where(mass > 0, squares / xp.where(mass > 0, mass, 1), squares.sum() / mass.sum())
 
 
@@ -21,7 +22,8 @@ def expected_score_variance(features: Any, basis: Any, fitted: Any, weights: Any
     """
     xp = weights.__array_namespace__()
     destinations, width, _ = basis.shape
-    chance, own = fitted[1:], counts_for[1:]
+    chance = fitted[1:]
+    own = counts_for[1:]
     shared = own[:, None, None] + own[None, :, None] - (counts_for @ fitted)[None, None, :]
     by_row = chance[:, None, :] * (xp.diag(own)[:, :, None] - shared * chance[None, :, :]) * weights[None, None, :]
     products = features[:, None, :] * features[None, :, :]

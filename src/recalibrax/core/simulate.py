@@ -12,6 +12,8 @@ from jax.scipy.special import ndtr
 from recalibrax.core.likelihood import normalise
 
 END_OF_STUDY = 1.5  # everyone still followed is censored here, after the horizon
+_LEAST_GAP = 1e-12  # between two hazards, whose difference is divided by
+_RATE_TOLERANCE_POWER = 0.25  # of the machine epsilon
 
 
 class Scenario(NamedTuple):
@@ -41,9 +43,12 @@ def competing_risks(
     key: Array, scenario: Scenario, n: int, *, covariates: int = 1, cluster_size: int = 1
 ) -> DrawnCohort:
     """First transitions to K destinations, with event times uniform before the horizon."""
-    scenario, count = _in_one_dtype(scenario), len(scenario.risks)
+    scenario = _in_one_dtype(scenario)
+    count = len(scenario.risks)
     normals, uniforms, cluster = _noise(key, scenario, n, count + covariates + 1, cluster_size)
-    x, own, fate = normals[:covariates], normals[covariates:-1], normals[-1]
+    x = normals[:covariates]
+    own = normals[covariates:-1]
+    fate = normals[-1]
     typical = jnp.log(scenario.risks / (1 - scenario.risks.sum()))
     log_odds = typical[:, None] + scenario.spread * (x[:1] + own) * 0.5**0.5
     truth = _probabilities(log_odds)
@@ -68,24 +73,30 @@ def illness_death(
     scenario = _in_one_dtype(scenario)
     ill_dropout = jnp.asarray(ill_dropout, scenario.risks.dtype)
     normals, uniforms, cluster = _noise(key, scenario, n, covariates + 5, cluster_size)
-    x, own, waits = normals[:covariates], normals[covariates:-2], -jnp.log(ndtr(normals[-2:]))
+    x = normals[:covariates]
+    own = normals[covariates:-2]
+    waits = -jnp.log(ndtr(normals[-2:]))
     typical = -jnp.log1p(-scenario.risks.sum()) * scenario.risks / scenario.risks.sum()
     to_ill, to_dead, ill_to_dead = jnp.append(typical, 2 * typical[1])[:, None] * jnp.exp(
         scenario.spread * (x[:1] + own) * 0.5**0.5
     )
     leaving = to_ill + to_dead
-    gap = jnp.maximum(jnp.abs(leaving - ill_to_dead), 1e-12)
+    gap = jnp.maximum(jnp.abs(leaving - ill_to_dead), _LEAST_GAP)
     ill = to_ill * jnp.exp(-jnp.minimum(leaving, ill_to_dead)) * -jnp.expm1(-gap) / gap
     log_odds = jnp.log(jnp.stack([ill, -jnp.expm1(-leaving) - ill])) + leaving[None, :]
 
-    left, falls_ill = waits[0] / leaving, uniforms[0] < to_ill / leaving
-    onset, death = jnp.where(falls_ill, left, jnp.inf), left + jnp.where(falls_ill, waits[1] / ill_to_dead, 0)
+    left = waits[0] / leaving
+    falls_ill = uniforms[0] < to_ill / leaving
+    onset = jnp.where(falls_ill, left, jnp.inf)
+    death = left + jnp.where(falls_ill, waits[1] / ill_to_dead, 0)
     category = jnp.where(death <= 1, 2, (onset <= 1).astype(jnp.int32))
-    relative, followed = jnp.exp(scenario.dependence * x[0]), jnp.minimum(death, 1)
+    relative = jnp.exp(scenario.dependence * x[0])
+    followed = jnp.minimum(death, 1)
     exposure = relative * (followed + (ill_dropout - 1) * jnp.maximum(followed - onset, 0))
     budget = _censoring_exposure(exposure, uniforms[1], scenario.censored) / relative
     end = jnp.minimum(jnp.where(budget <= onset, budget, onset + (budget - onset) / ill_dropout), END_OF_STUDY)
-    truth, event = _probabilities(log_odds).T, jnp.where(death <= end, 2, 0).astype(jnp.int32)
+    truth = _probabilities(log_odds).T
+    event = jnp.where(death <= end, 2, 0).astype(jnp.int32)
     seen = jnp.where(onset <= end, onset, jnp.inf)
     return DrawnCohort(
         _predictions(log_odds, scenario), truth, category, jnp.minimum(death, end), event, x.T, cluster, seen
@@ -98,7 +109,8 @@ def _in_one_dtype(scenario: Scenario) -> Scenario:
 
 def _noise(key: Array, scenario: Scenario, n: int, normals: int, cluster_size: int) -> tuple[Array, Array, Array]:
     """Standard normals that are correlated within clusters, which leaves each subject's own risks exactly true."""
-    dtype, cluster = scenario.risks.dtype, jnp.arange(n, dtype=jnp.int32) // cluster_size
+    dtype = scenario.risks.dtype
+    cluster = jnp.arange(n, dtype=jnp.int32) // cluster_size
     own_key, shared_key, uniform_key = jax.random.split(key, 3)
     noise = _normals(own_key, normals, n).astype(dtype)
     if cluster_size > 1:
@@ -127,7 +139,7 @@ def _predictions(true_log_odds: Array, scenario: Scenario) -> Array:
 def _censoring_exposure(exposure: Array, uniform: Array, share: Array) -> Array:
     """The exposure at which each subject drops out, at the one rate that censors `share` of them on average."""
     exposure, share = lax.stop_gradient((exposure, share))
-    tolerance = float(jnp.finfo(exposure.dtype).eps) ** 0.25
+    tolerance = float(jnp.finfo(exposure.dtype).eps) ** _RATE_TOLERANCE_POWER
 
     def advance(search: tuple[Array, Array]) -> tuple[Array, Array]:
         staying = jnp.exp(-search[0] * exposure)

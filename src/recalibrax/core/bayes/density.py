@@ -41,7 +41,8 @@ class Whitened(NamedTuple):
         latent = self.centre + self.root @ scales
         conditional = self.constant or condition(self.prior.roots(latent), self.quadratic)
         overall, theta = conditional.locate(noise.reshape(-1, self.quadratic.linear.shape[1]))
-        joint, expanded = conditional.log_evidence - (latent @ latent + noise @ noise) / 2, self.quadratic.value(theta)
+        joint = conditional.log_evidence - (latent @ latent + noise @ noise) / 2
+        expanded = self.quadratic.value(theta)
         return Point(overall, theta, latent, joint - expanded, expanded)
 
 

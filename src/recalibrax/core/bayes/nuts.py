@@ -62,7 +62,8 @@ def advance(density: Density, chain: Chain, tuning: Tuning, normals: Array, keys
         rate = tree.sum_accept_probs / tree.num_proposals.astype(size.dtype)
         adapted = _adapt(tuning.acceptance - rate, chain.averaging)
         averaging = jax.tree.map(lambda new, old: jnp.where(tuning.adapting, new, old), adapted, chain.averaging)
-        position, potential = tree.z_proposal, tree.z_proposal_pe
+        position = tree.z_proposal
+        potential = tree.z_proposal_pe
         return Chain(position, potential, tree.z_proposal_grad, averaging), NutsStep(
             position, -potential, tree.z_proposal_energy, tree.diverging, rate, size, tree.num_proposals, tree.depth
         )

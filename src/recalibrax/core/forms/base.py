@@ -36,7 +36,7 @@ class Form(ABC):
 
     name: ClassVar[str]
     description: ClassVar[str]  # completes "multinomial logistic regression, with ..."
-    simpler: ClassVar[tuple[str, ...]] = ("intercept",)  # the forms to suggest when this one has no estimate
+    simpler: ClassVar[tuple[str, ...]] = ("intercept",)  # to suggest when there is no estimate, the simplest last
 
     # Every form has parameters.
 

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from recalibrax.core import forms
 from recalibrax.core.status import Status
 from recalibrax.host.base.errors import Note, listing, plural
 from recalibrax.host.base.limits import MAX_FIRTH_PARAMETERS
@@ -101,9 +100,9 @@ def _slope_notes(layout: Layout, values: np.ndarray) -> list[Note]:
 
 
 def _simpler_forms(layout: Layout) -> str:
-    names = list(layout.definition.simpler)
+    names = layout.definition.simpler
     if layout.coding.single:
-        names = [name for name in names if forms.canonical(forms.FORMS[name], 1) != layout.canonical]
+        names = names[-1:]
     *others, last = map(repr, names)
     return f"a simpler form ({', '.join(others)} or {last})" if others else f"form={last}"
 

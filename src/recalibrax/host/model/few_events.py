@@ -8,6 +8,7 @@ from recalibrax.host.base.errors import Note
 
 EVENTS_PER_PARAMETER = 10
 _FEWEST_EVENTS = 20
+_FLAT = 1e-14  # an eigenvalue of a correlation matrix
 
 
 def too_few(events: Any, parameters: float) -> Any:
@@ -30,7 +31,7 @@ def square_roots(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """R with R R' = matrix, and its inverse. A flat direction gets a variance that is lost in rounding."""
     spread = np.sqrt(np.diagonal(matrix, axis1=-2, axis2=-1).clip(np.finfo(float).tiny))[..., None]
     variances, axes = np.linalg.eigh(matrix / spread / spread.mT)
-    deviations = np.sqrt(variances.clip(1e-14))[..., None, :]
+    deviations = np.sqrt(variances.clip(_FLAT))[..., None, :]
     return spread * axes * deviations, (axes / spread / deviations).mT
 
 

@@ -1,92 +1,24 @@
-"""Standard errors by the infinitesimal jackknife, and the intervals and tests built on them."""
+"""The covariance of any statistic, by the infinitesimal jackknife through the censoring model."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from scipy import special
 
 from recalibrax.core import statistics
 from recalibrax.core.statistics import Statistic
 from recalibrax.core.weighting import Weighting, Weights
 from recalibrax.host.base.errors import Note
-from recalibrax.host.base.estimates import Estimate, Test, chi_squared_test
 from recalibrax.host.base.runtime import compiled, in_float64, put
 from recalibrax.host.data.outcome import FEW_CLUSTERS, Outcome
+from recalibrax.host.model.uncertainty import Uncertainty
 
-_SINGULAR = 1e-13  # an eigenvalue of a correlation matrix
 _FEW_DIRECTIONS = 4
 _DERIVATIVES_AT_ONCE = 2**22  # directions times rows
 
 _derivatives = compiled(statistics.derivatives)
 _through_censoring = compiled(statistics.through_censoring)
-
-
-@dataclass(frozen=True, eq=False)
-class Uncertainty:
-    """The covariance of some estimates, and the one that their intervals use, which differs with few clusters."""
-
-    covariance: np.ndarray
-    interval_covariance: np.ndarray
-    degrees_of_freedom: float | None = None  # of Student's t; None for the normal distribution
-
-    @property
-    def se(self) -> np.ndarray:
-        return np.sqrt(np.diag(self.covariance))
-
-    def multiplier(self, level: float) -> float:
-        return critical_value(level, self.degrees_of_freedom)
-
-    def margin(self, level: float) -> np.ndarray:
-        return self.multiplier(level) * np.sqrt(np.diag(self.interval_covariance))
-
-    def estimates(self, values: np.ndarray, level: float) -> Estimate:
-        return Estimate(values, self.se, values - self.margin(level), values + self.margin(level))
-
-    def select(self, which: Any) -> "Uncertainty":
-        covariance, for_intervals = (matrix[which][:, which] for matrix in (self.covariance, self.interval_covariance))
-        return Uncertainty(covariance, for_intervals, self.degrees_of_freedom)
-
-    def combined(self, matrix: np.ndarray) -> "Uncertainty":
-        """For the linear combinations `matrix @ estimates`. An undefined estimate spoils only those that use it."""
-
-        def carried(covariance: np.ndarray) -> np.ndarray:
-            spoiled = (matrix != 0) @ np.isnan(np.diag(covariance))
-            return np.where(spoiled[:, None] | spoiled, np.nan, matrix @ np.nan_to_num(covariance) @ matrix.T)
-
-        return Uncertainty(carried(self.covariance), carried(self.interval_covariance), self.degrees_of_freedom)
-
-    def along(self, gradients: np.ndarray, values: np.ndarray, level: float) -> Estimate:
-        """Wald intervals for `values`, whose gradients with respect to the estimates are the rows of `gradients`."""
-        se, wide = (
-            np.sqrt((gradients @ matrix * gradients).sum(-1).clip(0))
-            for matrix in (self.covariance, self.interval_covariance)
-        )
-        return Estimate(values, se, values - self.multiplier(level) * wide, values + self.multiplier(level) * wide)
-
-    def wald_test(self, departure: np.ndarray) -> Test | None:
-        """The joint test that `departure` is 0, with Hotelling's F for few clusters. None if the covariance is
-        singular.
-        """
-        count = len(departure)
-        df = self.degrees_of_freedom
-        spread = np.sqrt(np.diag(self.interval_covariance))
-        if not (spread > 0).all() or (df is not None and df <= count - 1):
-            return None
-        correlation = self.interval_covariance / np.outer(spread, spread)
-        if np.linalg.eigvalsh(correlation)[0] < _SINGULAR:
-            return None
-        statistic = float(departure / spread @ np.linalg.solve(correlation, departure / spread))
-        if df is None:
-            return chi_squared_test("Wald", statistic, count)
-        return Test(
-            "Wald",
-            statistic,
-            count,
-            float(special.fdtrc(count, df - count + 1, statistic * (df - count + 1) / (df * count))),
-        )
 
 
 class Jackknife(NamedTuple):
@@ -134,12 +66,6 @@ class Jackknife(NamedTuple):
         if np.isnan(self.left_out).any():
             message += " An estimate that rests on a single cluster has no interval."
         return [Note("few_clusters", message)]
-
-
-def critical_value(level: float, freedom: float | None) -> float:
-    """The two-sided quantile of Student's t, or of the normal distribution for None."""
-    tail = (1 + level) / 2
-    return float(special.ndtri(tail) if freedom is None else special.stdtrit(freedom, tail))
 
 
 def degrees_of_freedom(effective_clusters: float) -> float:

@@ -10,8 +10,8 @@ from recalibrax.host.base.display import percent, share, span
 from recalibrax.host.base.errors import Note
 from recalibrax.host.base.estimates import Estimate
 from recalibrax.host.data.outcome import DEPENDENT_CENSORING, Outcome
-from recalibrax.host.model.inference import Uncertainty
 from recalibrax.host.model.layout import Layout
+from recalibrax.host.model.uncertainty import Uncertainty
 
 CLOSE_ODDS_RATIO = 1.25
 LOW_AND_HIGH = 0.1, 0.9  # the quantiles of predicted risk at which a spread is shown

@@ -10,6 +10,10 @@ from recalibrax.host.base.errors import Note, plural
 MAX_RHAT = 1.01
 MIN_ESS = 400
 MAX_PARETO_K = 0.7
+# These stand for infinity, which a saved file cannot hold.
+_WORST_RHAT = 1e6
+_WORST_PARETO_K = 99.0
+_LARGEST_EXPONENT = 700  # beyond it, exp overflows
 
 
 @dataclass(frozen=True)
@@ -87,7 +91,7 @@ def chain_diagnostics(found: Any, statistics: dict[str, np.ndarray], attempts: i
         "nuts",
         ess=float(array_stats.ess(moving).min()),
         tail_ess=float(array_stats.ess(moving, method="tail", prob=(0.05, 0.95)).min()),
-        rhat=float(min(array_stats.rhat(moving).max(), 1e6)) if chains > 1 else None,
+        rhat=float(min(array_stats.rhat(moving).max(), _WORST_RHAT)) if chains > 1 else None,
         divergences=divergences,
         attempts=attempts,
     )
@@ -99,8 +103,8 @@ def smooth(method: str, log_ratios: np.ndarray) -> tuple[np.ndarray, Diagnostics
 
     log_ratios = np.where(np.isfinite(log_ratios), log_ratios, -np.inf)
     # ArviZ expects log-likelihoods, whose negatives are the log ratios of leave-one-out.
-    log_weights, shape = array_stats.psislw(np.minimum(log_ratios.max() - log_ratios, 700))
+    log_weights, shape = array_stats.psislw(np.minimum(log_ratios.max() - log_ratios, _LARGEST_EXPONENT))
     weights = np.exp(log_weights - log_weights.max())
     weights /= weights.sum()
-    shape = float(shape) if np.isfinite(shape) else 99.0
+    shape = float(shape) if np.isfinite(shape) else _WORST_PARETO_K
     return weights, Diagnostics(method, float(1 / (weights**2).sum()), pareto_k=shape)

@@ -11,7 +11,7 @@ from recalibrax.host.base.errors import Note
 from recalibrax.host.base.estimates import Estimate
 from recalibrax.host.base.limits import MAX_SEED
 from recalibrax.host.data.sites import reported_sizes
-from recalibrax.host.model.inference import Uncertainty
+from recalibrax.host.model.uncertainty import Uncertainty
 from recalibrax.host.model.verdict import held_out_effect, with_caveat
 from recalibrax.host.posterior.data import PosteriorData
 from recalibrax.host.posterior.held_out import fold_predictions

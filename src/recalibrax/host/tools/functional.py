@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from functools import wraps
-from numbers import Real
 from typing import Any, ParamSpec, TypeVar
 
 import jax
@@ -10,14 +9,12 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from recalibrax.core import forms, recalibration
 from recalibrax.core import horizon as at_horizon
+from recalibrax.core import recalibration
 from recalibrax.core.forms import FormName
-from recalibrax.core.recalibration import Coefficients, Options, Recalibration
-from recalibrax.host.base.checks import check_choice, check_count
-from recalibrax.host.base.columns import as_labels
+from recalibrax.core.recalibration import Coefficients, Recalibration
 from recalibrax.host.base.errors import InputError
-from recalibrax.host.base.limits import MAX_CATEGORIES
+from recalibrax.host.tools import functional_arguments as arguments
 
 RowWeights = ArrayLike | Callable[[Array], Array] | None
 _Arguments = ParamSpec("_Arguments")
@@ -67,7 +64,7 @@ def recalibrate(
     >>> print(f"{fit.intercept:.3f} {fit.slope:.3f} {fit.ok}")
     -0.723 0.782 True
     """
-    return _recalibrate(*_problem(predictions, category, weights, form, ridge, structural, logits))
+    return _recalibrate(*arguments.problem(predictions, category, weights, form, ridge, structural, logits))
 
 
 def calibration_penalty(
@@ -85,7 +82,7 @@ def calibration_penalty(
     It is 0 at ideal calibration and positive elsewhere. The default `ridge` gives it a value for every valid batch,
     even one without events. Pass censoring weights as `weights`; the arguments are those of `recalibrate`.
     """
-    return _gain(*_problem(predictions, category, weights, form, ridge, structural, logits))
+    return _gain(*arguments.problem(predictions, category, weights, form, ridge, structural, logits))
 
 
 def predict(fit: Recalibration, predictions: ArrayLike, *, logits: bool = False) -> Array:
@@ -94,8 +91,8 @@ def predict(fit: Recalibration, predictions: ArrayLike, *, logits: bool = False)
     >>> print(f"{predict(Recalibration(intercept=0.0, slope=2.0), [0.25])[0]:.3f}")
     0.100
     """
-    given, options = _predictions(predictions, "full", fit.structural, logits)
-    _check_fit(fit, given)
+    given, options = arguments.predictions_and_options(predictions, "full", fit.structural, logits)
+    arguments.check_fit(fit, given)
     return _predict(fit, given, options)
 
 
@@ -113,9 +110,11 @@ def loglik(
     `structural` is needed only without a fit, which carries its own.
     """
     structural = structural if fit is None else fit.structural
-    given, codes, row_weights, _, options = _problem(predictions, category, weights, "full", 0, structural, logits)
+    given, codes, row_weights, _, options = arguments.problem(
+        predictions, category, weights, "full", 0, structural, logits
+    )
     if fit is not None:
-        _check_fit(fit, given)
+        arguments.check_fit(fit, given)
     return _loglik(fit, given, codes, row_weights, options)
 
 
@@ -125,11 +124,11 @@ def influence(predictions: ArrayLike, category: ArrayLike, weights: RowWeights =
     An array of `weights` is held fixed. To differentiate through the censoring model too, give a function from case
     weights to censoring weights, such as `lambda case: kaplan_meier_weights(time, event, horizon, case)`.
     """
-    given = _floats("predictions", predictions)
+    given = arguments.floats("predictions", predictions)
 
     def estimates(case: Array) -> tuple[Coefficients, Array]:
         own = weights(case) if callable(weights) else weights
-        fit = recalibrate(given, category, case * _weights("weights", own, given), **options)
+        fit = recalibrate(given, category, case * arguments.weights_or_ones("weights", own, given), **options)
         return Coefficients(fit.intercept, fit.slope), fit.ok
 
     derivatives, ok = jax.jacrev(estimates, has_aux=True)(jnp.ones(given.shape[:1], given.dtype))
@@ -149,13 +148,13 @@ def standard_errors(
     `cluster` holds integers from 0 to n - 1. A coefficient that the form fixes has error 0.
     """
     values = influence(predictions, category, weights, **options)
-    codes = _codes("cluster", cluster, values.intercept.shape[-1])
+    codes = arguments.codes("cluster", cluster, values.intercept.shape[-1])
     return Coefficients(*(_jackknife_errors(part, codes) for part in values))
 
 
 def category_at(time: ArrayLike, event: ArrayLike, horizon: ArrayLike) -> Array:
     """The destination reached by the horizon, or 0. Event 0 is a censoring, which only its weight of 0 sets apart."""
-    return at_horizon.category_at(*_follow_up(time, event, horizon))
+    return at_horizon.category_at(*arguments.follow_up(time, event, horizon))
 
 
 def kaplan_meier_weights(
@@ -174,9 +173,9 @@ def kaplan_meier_weights(
     >>> kaplan_meier_weights([1, 1, 2, 3], [1, 0, 2, 0], 2.5).tolist()
     [1.0, 0.0, 1.5, 1.5]
     """
-    times, events, end = _follow_up(time, event, horizon)
-    weights = _weights("case_weights", case_weights, times)
-    return _censoring_weights(times, events, end, weights, _codes("strata", strata, len(times)), None)
+    times, events, end = arguments.follow_up(time, event, horizon)
+    weights = arguments.weights_or_ones("case_weights", case_weights, times)
+    return _censoring_weights(times, events, end, weights, arguments.codes("strata", strata, len(times)), None)
 
 
 def cox_weights(
@@ -192,101 +191,10 @@ def cox_weights(
 
     Ties and the baseline are Breslow's. All are NaN if the model does not converge.
     """
-    times, events, end = _follow_up(time, event, horizon)
-    design = _floats("covariates", covariates).astype(times.dtype)
+    times, events, end = arguments.follow_up(time, event, horizon)
+    design = arguments.floats("covariates", covariates).astype(times.dtype)
     if design.ndim not in (1, 2) or len(design) != len(times) or not design.size:
         raise InputError(f"`covariates` must have shape ({len(times)},) or ({len(times)}, p), not {design.shape}.")
-    weights = _weights("case_weights", case_weights, times)
-    codes = _codes("strata", strata, len(times))
+    weights = arguments.weights_or_ones("case_weights", case_weights, times)
+    codes = arguments.codes("strata", strata, len(times))
     return _censoring_weights(times, events, end, weights, codes, design.reshape(len(times), -1))
-
-
-def _problem(
-    predictions: ArrayLike,
-    category: ArrayLike,
-    weights: ArrayLike | None,
-    form: str,
-    ridge: ArrayLike,
-    structural: Sequence[int],
-    logits: bool,
-) -> tuple[Array, Array, Array, Array | None, Options]:
-    given, options = _predictions(predictions, form, structural, logits)
-    strength = None if isinstance(ridge, Real) and ridge == 0 else _array("ridge", ridge).astype(given.dtype)
-    count = len(options.form.parameters(_destinations(given)))
-    if strength is not None and strength.shape not in ((), (count,)):
-        raise InputError(f"`ridge` must be a number, or one for each of the {count} parameters, not {strength.shape}.")
-    return given, _column("category", category, len(given)), _weights("weights", weights, given), strength, options
-
-
-def _predictions(predictions: ArrayLike, form: str, structural: Sequence[int], logits: bool) -> tuple[Array, Options]:
-    check_choice("form", form, forms.linear_names())
-    given = _floats("predictions", predictions)
-    if given.ndim not in (1, 2) or not 1 <= _destinations(given) < MAX_CATEGORIES:
-        raise InputError(
-            f"`predictions` must have shape (n,), or (n, K + 1) with 2 to {MAX_CATEGORIES} categories, "
-            f"not {given.shape}. Use jax.vmap for a batch."
-        )
-    declared = {check_count("structural", code, 1, _destinations(given)) for code in as_labels(structural)}
-    if declared and logits:
-        raise InputError("`structural` zeros need probabilities, not `logits`.")
-    return given, Options(forms.FORMS[form], tuple(sorted(declared)), bool(logits))
-
-
-def _destinations(predictions: Array) -> int:
-    return 1 if predictions.ndim == 1 else predictions.shape[1] - 1
-
-
-def _check_fit(fit: Recalibration, predictions: Array) -> None:
-    count = _destinations(predictions)
-    shapes = (jnp.shape(fit.intercept), jnp.shape(fit.slope))
-    if shapes != ((count,), (count, count)) and not (count == 1 and shapes == ((), ())):
-        raise InputError(
-            f"`fit` has an intercept of shape {shapes[0]} and a slope of shape {shapes[1]}, which do not suit "
-            f"`predictions` of shape {predictions.shape}. Use jax.vmap for a batch of fits."
-        )
-
-
-def _follow_up(time: ArrayLike, event: ArrayLike, horizon: ArrayLike) -> tuple[Array, Array, Array]:
-    times = _floats("time", time)
-    end = _array("horizon", horizon)
-    if times.ndim != 1 or not times.size or end.ndim:
-        raise InputError(
-            f"`time` must have shape (n,) and `horizon` be a number, not {times.shape} and {end.shape}. "
-            "Use jax.vmap for a batch."
-        )
-    return times, _column("event", event, len(times)), end.astype(times.dtype)
-
-
-def _array(name: str, values: Any) -> Array:
-    try:
-        return jnp.asarray(values)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"`{name}` must be an array of numbers, not {values!r:.60}.") from error
-
-
-def _floats(name: str, values: Any) -> Array:
-    """Half precision is too coarse for Newton's method, so it becomes float32."""
-    array = _array(name, values)
-    if not jnp.issubdtype(array.dtype, jnp.floating):
-        return array.astype(float)
-    return array.astype(jnp.float32 if array.dtype.itemsize < 4 else array.dtype)
-
-
-def _column(name: str, values: Any, length: int) -> Array:
-    array = _array(name, values)
-    if array.shape != (length,):
-        raise InputError(f"`{name}` must have shape ({length},), a value for each subject, not {array.shape}.")
-    return array
-
-
-def _weights(name: str, values: Any, like: Array) -> Array:
-    return (
-        jnp.ones(like.shape[:1], like.dtype) if values is None else _column(name, values, len(like)).astype(like.dtype)
-    )
-
-
-def _codes(name: str, values: Any, length: int) -> Array | None:
-    codes = None if values is None else _column(name, values, length)
-    if codes is not None and jnp.issubdtype(codes.dtype, jnp.floating):
-        raise InputError(f"`{name}` must hold integers, not {codes.dtype}.")
-    return codes.astype(jnp.int32) if codes is not None and codes.dtype == bool else codes

@@ -1,9 +1,9 @@
 """How far a fit's conclusions depend on censoring being independent."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Literal, NamedTuple, get_args
+from typing import get_args
 
 import jax
 import numpy as np
@@ -15,7 +15,6 @@ from recalibrax.core.tilt import StandIns, Tilted
 from recalibrax.core.weighting import Weights
 from recalibrax.host.base.checks import check_between, check_choice, check_level
 from recalibrax.host.base.columns import ColumnReader, Label, as_label
-from recalibrax.host.base.display import Readable, note_lines, number, paragraph, percent, span, text_table
 from recalibrax.host.base.errors import InputError, Note, NotEstimableError
 from recalibrax.host.base.estimates import Estimate
 from recalibrax.host.base.runtime import in_float64, put
@@ -24,12 +23,14 @@ from recalibrax.host.model.diagnostics import has_few_events
 from recalibrax.host.model.few_events import at_least
 from recalibrax.host.model.inference import jackknife
 from recalibrax.host.model.layout import Layout
+from recalibrax.host.tools.sensitivity_result import (
+    CONCLUSIONS,
+    CensoringSensitivity,
+    Scale,
+    TippingPoint,
+    sides_of_ideal,
+)
 from recalibrax.host.update.fit import Fit
-
-if TYPE_CHECKING:
-    import pandas as pd
-
-Scale = Literal["risk", "odds"]
 
 DEFAULT_FACTORS = 2.0 ** np.linspace(-2, 2, 17)
 MAX_FACTORS = 1000
@@ -37,78 +38,8 @@ _CELLS_AT_ONCE = 2**24
 _FEW_STAND_INS = 10
 _WEIGHT_ROUNDING = 1e-9
 _TIPPING_PRECISION = 1e-6  # relative
-_CONCLUSIONS = {-1: "below ideal", 0: "compatible with ideal", 1: "above ideal"}
 
 _fit_stand_ins = jax.jit(StandIns.fit)
-
-
-class TippingPoint(NamedTuple):
-    """The factor at which an end of the parameter's interval crosses its ideal value."""
-
-    parameter: str
-    factor: float
-    before: str  # the conclusion under independent censoring
-    after: str
-
-    def __str__(self) -> str:
-        return f"at a factor of {self.factor:.3g}, {self.parameter} changes from {self.before} to {self.after}"
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class CensoringSensitivity(Readable):
-    """`result["slope"]` and `result["intercept"]` are estimates with `factors` on their first axis.
-
-    `tipping_points` holds each parameter's first change on either side of 1, the nearest first.
-    """
-
-    layout: Layout
-    event: Label
-    scale: Scale
-    level: float
-    factors: np.ndarray
-    estimates: Estimate  # of arrays (factors, parameters)
-    tipping_points: tuple[TippingPoint, ...]
-    notes: tuple[Note, ...]
-
-    @property
-    def parameters(self) -> tuple[str, ...]:
-        return self.layout.names
-
-    @property
-    def tipping_point(self) -> TippingPoint | None:
-        """The change of conclusion nearest to independent censoring; None if there is none among the factors."""
-        return self.tipping_points[0] if self.tipping_points else None
-
-    def __getitem__(self, name: str) -> Estimate:
-        parts = self.estimates._asdict().items()
-        return Estimate(*(np.array(self.layout.arrange(name, part, spread=field == "se")) for field, part in parts))
-
-    def to_frame(self) -> "pd.DataFrame":
-        """A row for each factor and parameter."""
-        import pandas as pd
-
-        rows = pd.MultiIndex.from_product([self.factors, self.parameters], names=["factor", "parameter"])
-        columns = {field: part.ravel() for field, part in self.estimates._asdict().items()}
-        conclusion = pd.Series(_sides(self.estimates, self.layout.ideal).ravel(), rows).map(_CONCLUSIONS)
-        return pd.DataFrame(columns | {"conclusion": conclusion}, rows).reset_index()
-
-    def summary(self) -> str:
-        title = (
-            f"Sensitivity to informative censoring: those censored have `factor` times the {self.scale} of "
-            f"event {self.event!r} that similar subjects who stayed have ({percent(self.level)} intervals)"
-        )
-        count = len(self.factors)
-        value, _, lower, upper = self.estimates
-        shown = sorted({*np.linspace(0, count - 1, 5).round().astype(int), np.searchsorted(self.factors, 1)})
-        rows = [
-            [name if i == 0 else "", f"{self.factors[i]:.3g}", number(value[i, j]), span(lower[i, j], upper[i, j])]
-            for j, name in enumerate(self.parameters)
-            for i in shown
-        ]
-        ends = f"No conclusion changes for factors from {self.factors[0]:.3g} to {self.factors[-1]:.3g}."
-        points = [paragraph(f"Tipping point: {point}.", "  ") for point in self.tipping_points] or [ends]
-        table = text_table(["", "factor", "estimate", "interval"], rows)
-        return "\n".join([paragraph(title), table, *points, *note_lines(self.notes)])
 
 
 @in_float64()
@@ -211,11 +142,6 @@ def _event_code(fit: Fit, event: Label | None) -> int:
     return coding.categories.index(as_label(event))
 
 
-def _sides(estimates: Estimate, ideal: np.ndarray) -> np.ndarray:
-    """-1, 0 or 1 as each interval lies below, around or above the ideal; NaN without an interval."""
-    return np.where(np.isnan(estimates.lower), np.nan, 1.0 * (estimates.lower > ideal) - (estimates.upper < ideal))
-
-
 def _tipping_points(
     factors: np.ndarray, estimates: Estimate, layout: Layout, trace: Callable[[np.ndarray], Estimate]
 ) -> tuple[TippingPoint, ...]:
@@ -226,7 +152,7 @@ def _tipping_points(
 
     points = []
     one = int(np.searchsorted(factors, 1))
-    for column, sides in enumerate(_sides(estimates, layout.ideal).T):
+    for column, sides in enumerate(sides_of_ideal(estimates, layout.ideal).T):
         for outward in (np.arange(one, len(factors)), np.arange(one, -1, -1)):
             step = int((sides[outward] != sides[one]).argmax())
             if step == 0 or np.isnan(sides[outward[step]]):
@@ -235,7 +161,7 @@ def _tipping_points(
             after = 0 if sides[one] else sides[outward[step]]
             end = "lower" if sides[one] + after > 0 else "upper"
             factor = brentq(gap, *factors[outward[step - 1 : step + 1]], args=(end, column), rtol=_TIPPING_PRECISION)
-            points.append(TippingPoint(layout.names[column], factor, _CONCLUSIONS[sides[one]], _CONCLUSIONS[after]))
+            points.append(TippingPoint(layout.names[column], factor, CONCLUSIONS[sides[one]], CONCLUSIONS[after]))
     return tuple(sorted(points, key=lambda point: abs(np.log(point.factor))))
 
 

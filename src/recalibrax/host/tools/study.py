@@ -19,8 +19,9 @@ from recalibrax.host.base.runtime import in_float64, padded_size, put
 from recalibrax.host.base.target import NONE
 from recalibrax.host.data.outcome import FEW_CLUSTERS, effective_count
 from recalibrax.host.data.predictions import Coding
-from recalibrax.host.model.inference import critical_value, degrees_of_freedom
+from recalibrax.host.model.inference import degrees_of_freedom
 from recalibrax.host.model.layout import Layout
+from recalibrax.host.model.uncertainty import critical_value
 from recalibrax.host.tools import simulate
 from recalibrax.host.tools.study_batches import run_cohorts
 

@@ -13,7 +13,7 @@ from recalibrax.host.base.estimates import Estimate, Test
 from recalibrax.host.base.file_format import require_shapes
 from recalibrax.host.data.cohort_summary import CohortSummary
 from recalibrax.host.data.predictions import Coding
-from recalibrax.host.model.inference import Uncertainty
+from recalibrax.host.model.uncertainty import Uncertainty
 from recalibrax.host.model.verdict import (
     LOW_AND_HIGH,
     Fault,

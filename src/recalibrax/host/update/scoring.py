@@ -12,7 +12,8 @@ from recalibrax.host.base.estimates import Estimate
 from recalibrax.host.base.runtime import in_float64, put
 from recalibrax.host.data.outcome import Outcome
 from recalibrax.host.data.predictions import Predictions
-from recalibrax.host.model.inference import Uncertainty, estimate_with_jackknife
+from recalibrax.host.model.inference import estimate_with_jackknife
+from recalibrax.host.model.uncertainty import Uncertainty
 
 LossName = Literal["log_loss", "brier"]
 LOSSES: tuple[LossName, ...] = get_args(LossName)

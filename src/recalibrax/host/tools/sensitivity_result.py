@@ -1,0 +1,93 @@
+"""The result of a sensitivity analysis: the estimates at each factor, and where a conclusion tips."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+import numpy as np
+
+from recalibrax.host.base.columns import Label
+from recalibrax.host.base.display import Readable, note_lines, number, paragraph, percent, span, text_table
+from recalibrax.host.base.errors import Note
+from recalibrax.host.base.estimates import Estimate
+from recalibrax.host.model.layout import Layout
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Scale = Literal["risk", "odds"]
+
+CONCLUSIONS = {-1: "below ideal", 0: "compatible with ideal", 1: "above ideal"}
+
+
+class TippingPoint(NamedTuple):
+    """The factor at which an end of the parameter's interval crosses its ideal value."""
+
+    parameter: str
+    factor: float
+    before: str  # the conclusion under independent censoring
+    after: str
+
+    def __str__(self) -> str:
+        return f"at a factor of {self.factor:.3g}, {self.parameter} changes from {self.before} to {self.after}"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class CensoringSensitivity(Readable):
+    """`result["slope"]` and `result["intercept"]` are estimates with `factors` on their first axis.
+
+    `tipping_points` holds each parameter's first change on either side of 1, the nearest first.
+    """
+
+    layout: Layout
+    event: Label
+    scale: Scale
+    level: float
+    factors: np.ndarray
+    estimates: Estimate  # of arrays (factors, parameters)
+    tipping_points: tuple[TippingPoint, ...]
+    notes: tuple[Note, ...]
+
+    @property
+    def parameters(self) -> tuple[str, ...]:
+        return self.layout.names
+
+    @property
+    def tipping_point(self) -> TippingPoint | None:
+        """The change of conclusion nearest to independent censoring; None if there is none among the factors."""
+        return self.tipping_points[0] if self.tipping_points else None
+
+    def __getitem__(self, name: str) -> Estimate:
+        parts = self.estimates._asdict().items()
+        return Estimate(*(np.array(self.layout.arrange(name, part, spread=field == "se")) for field, part in parts))
+
+    def to_frame(self) -> "pd.DataFrame":
+        """A row for each factor and parameter."""
+        import pandas as pd
+
+        rows = pd.MultiIndex.from_product([self.factors, self.parameters], names=["factor", "parameter"])
+        columns = {field: part.ravel() for field, part in self.estimates._asdict().items()}
+        conclusion = pd.Series(sides_of_ideal(self.estimates, self.layout.ideal).ravel(), rows).map(CONCLUSIONS)
+        return pd.DataFrame(columns | {"conclusion": conclusion}, rows).reset_index()
+
+    def summary(self) -> str:
+        title = (
+            f"Sensitivity to informative censoring: those censored have `factor` times the {self.scale} of "
+            f"event {self.event!r} that similar subjects who stayed have ({percent(self.level)} intervals)"
+        )
+        count = len(self.factors)
+        value, _, lower, upper = self.estimates
+        shown = sorted({*np.linspace(0, count - 1, 5).round().astype(int), np.searchsorted(self.factors, 1)})
+        rows = [
+            [name if i == 0 else "", f"{self.factors[i]:.3g}", number(value[i, j]), span(lower[i, j], upper[i, j])]
+            for j, name in enumerate(self.parameters)
+            for i in shown
+        ]
+        ends = f"No conclusion changes for factors from {self.factors[0]:.3g} to {self.factors[-1]:.3g}."
+        points = [paragraph(f"Tipping point: {point}.", "  ") for point in self.tipping_points] or [ends]
+        table = text_table(["", "factor", "estimate", "interval"], rows)
+        return "\n".join([paragraph(title), table, *points, *note_lines(self.notes)])
+
+
+def sides_of_ideal(estimates: Estimate, ideal: np.ndarray) -> np.ndarray:
+    """-1, 0 or 1 as each interval lies below, around or above the ideal; NaN without an interval."""
+    return np.where(np.isnan(estimates.lower), np.nan, 1.0 * (estimates.lower > ideal) - (estimates.upper < ideal))
