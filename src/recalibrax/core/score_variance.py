@@ -36,5 +36,7 @@ def expected_covariance(features: Any, basis: Any, fitted: Any, category: Any, w
     xp = weights.__array_namespace__()
     counts_for = typical_weights(category, weights, len(fitted))
     information = expected_score_variance(features, basis, fitted, weights, xp.ones_like(counts_for))
-    variance = expected_score_variance(features, basis, fitted, weights, counts_for)
+    # A row that is heavy for its category, as where many are censored, would be heavy in any other too.
+    relative = weights / counts_for[category]
+    variance = expected_score_variance(features, basis, fitted, weights * relative, counts_for)
     return xp.linalg.solve(information, xp.linalg.solve(information, variance).T)

@@ -77,7 +77,7 @@ def fault_test(prepared: PreparedTransition, measured: Measured, link: str | Non
     if prepared.outcome.is_plain:
         return chi_squared_test("likelihood-ratio", statistic, count)
     covariance = uncertainty.interval_covariance
-    if name == "shape":  # the spline's terms rest on the few subjects at the ends, where the jackknife runs low
+    if name != "level":  # these rest on the few subjects at the ends, where the jackknife runs low
         covariance = at_least(covariance, model_covariance(prepared, fit, values))
     naive = np.linalg.inv(np.asarray(fitted.information)[: len(values), : len(values)])
     effects = np.linalg.solve(naive[added, added], covariance[added, added])

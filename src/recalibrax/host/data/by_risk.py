@@ -18,6 +18,7 @@ _TIED_DECIMALS = 9  # of a log odds, so that the order of a sum cannot split tie
 _POWERS = 1, 2, 3
 _MOST_DIRECTIONS = 8
 _MOST_CURVED_DIRECTIONS = 2
+_MOST_OWN_RISKS = 6
 _FLAT = 1e-8  # a variance on the scale of log odds
 _BEYOND_OVERALL_RISK = 0.05  # the level of the test that censoring depends on more than the overall risk
 _NEWTON_STEPS = 8
@@ -28,6 +29,7 @@ class RiskScores(NamedTuple):
 
     overall: np.ndarray  # (n,)
     parts: np.ndarray  # (m, n): how it divides among destinations or models. They sum to 0, and m may be 0
+    own: np.ndarray  # (m, n): each one's own risk, unless they are many
 
     @classmethod
     def of(cls, probabilities: np.ndarray, staying: int) -> "RiskScores":
@@ -35,7 +37,7 @@ class RiskScores(NamedTuple):
         destinations = np.delete(probabilities, staying, 0)
         overall = _log(destinations.sum(0)) - _log(probabilities[staying])
         logs = _log(destinations) if len(destinations) > 1 else destinations[:0]
-        return cls(overall.round(_TIED_DECIMALS), logs - logs.sum(0) / max(len(logs), 1))
+        return cls._rounded(overall, logs)
 
     @classmethod
     def together(cls, models: Sequence["RiskScores"]) -> "RiskScores":
@@ -43,20 +45,27 @@ class RiskScores(NamedTuple):
         if len(models) == 1:
             return models[0]
         each = np.stack([model.overall for model in models])
-        return cls(each.mean(0).round(_TIED_DECIMALS), each - each.mean(0))
+        return cls._rounded(each.mean(0), each)
+
+    @classmethod
+    def _rounded(cls, overall: np.ndarray, each: np.ndarray) -> "RiskScores":
+        parts = each - each.sum(0) / max(len(each), 1)
+        own = each if len(each) <= _MOST_OWN_RISKS else each[:0]
+        return cls(overall.round(_TIED_DECIMALS), parts, own.round(_TIED_DECIMALS))
 
     def take(self, rows: np.ndarray) -> "RiskScores":
-        return RiskScores(self.overall[rows], self.parts[:, rows])
+        return RiskScores(self.overall[rows], self.parts[:, rows], self.own[:, rows])
 
     def terms(self) -> np.ndarray:
-        """What censoring may depend on (terms, n): powers of the overall risk, then the parts and some products.
+        """What censoring may depend on (terms, n): powers of the overall risk, the parts, and each one's own risk.
 
         They are built from normal scores, so that a long tail or a few wild predictions do not set a direction.
         """
         overall, *parts = map(_normal_scores, [self.overall, *_directions(self.parts)])
         curved = parts[:_MOST_CURVED_DIRECTIONS]
         products = [overall * part for part in curved] + [a * b for a, b in combinations_with_replacement(curved, 2)]
-        return np.stack([*(overall**power for power in _POWERS), *parts, *products])
+        own = [_normal_scores(each) for each in self.own]
+        return np.stack([*(overall**power for power in _POWERS), *parts, *products, *own, *(each**2 for each in own)])
 
 
 def risk_groups(follow_up: FollowUp, stratum: np.ndarray, scores: RiskScores, sampling: np.ndarray) -> np.ndarray:
@@ -120,7 +129,8 @@ def _ranking(follow_up: FollowUp, scores: RiskScores, weights: np.ndarray) -> np
     expected = exposure * np.exp(_log_hazard(on_overall, lost, exposure))
     score, information = terms @ (lost - expected), terms * expected @ terms.T + np.eye(len(terms))
     statistic = score @ np.linalg.solve(information, score)
-    if not special.chdtrc(len(terms) - len(on_overall), statistic) < _BEYOND_OVERALL_RISK:
+    added = len(terms) - np.trace(np.linalg.inv(information)) - len(on_overall)  # the ridge discounts similar terms
+    if not special.chdtrc(max(added, 1), statistic) < _BEYOND_OVERALL_RISK:
         return scores.overall
     return _log_hazard(terms, lost, exposure).round(_TIED_DECIMALS)
 
