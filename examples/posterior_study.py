@@ -96,7 +96,7 @@ def calibration(prior, seed):
         intercept, slope = rng.standard_normal(2), rng.normal(np.eye(2), [[0.5, 0.25], [0.25, 0.5]])
     else:
         # The default prior, written out from its definition in the manual.
-        scales = stats.fatiguelife([1, 1, 2, 2], scale=[0.5, 0.4, 0.05, 0.04]).rvs(random_state=rng)
+        scales = stats.fatiguelife([1, 1, 2, 2], scale=[0.5, 0.5, 0.05, 0.04]).rvs(random_state=rng)
         contrast, centring = np.array([[-1, 1, 0], [-1, 0, 1]]), (np.eye(3) - 1 / 3)[:, 1:]
         shift = scales[0] * contrast @ rng.standard_normal(3) / np.sqrt(2)
         change = scales[1] * rng.standard_normal() * np.eye(2)

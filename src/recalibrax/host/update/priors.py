@@ -71,7 +71,7 @@ class Adaptive(_Scales):
     """
 
     intercept: float = 0.5
-    slope: float = 0.4
+    slope: float = 0.5
     category: float = 0.05
     cross: float = 0.04
     shape: float = 1.0
