@@ -37,7 +37,7 @@ class TransitionArrays(NamedTuple):
 
 
 class Scores(NamedTuple):
-    """`measures.SCORES` as a statistic."""
+    """The part "scores" of `measures.TABLE` as a statistic."""
 
     ranked: Ranked
 
@@ -49,21 +49,24 @@ class Scores(NamedTuple):
 
 
 class Gaps(NamedTuple):
-    """`measures.GAPS` as a statistic."""
+    """The part "gaps" of `measures.TABLE` as a statistic."""
 
     transition: TransitionArrays
     theta: Array
 
     def linearised(self, weights: Weights) -> Array:
-        model, category = self.transition[:2]
-        return self._at(estimate.differentiable(model, category, weights.known, None, self.theta), weights)
+        transition = self.transition
+        theta = estimate.differentiable(transition.model, transition.category, weights.known, None, self.theta)
+        return self._at(theta, weights)
 
     def one_step(self, weights: Weights) -> Array:
-        model, category = self.transition[:2]
-        return self._at(estimate.one_step(model, category, weights.known, None, self.theta), weights)
+        transition = self.transition
+        theta = estimate.one_step(transition.model, transition.category, weights.known, None, self.theta)
+        return self._at(theta, weights)
 
     def _at(self, theta: Array, weights: Weights) -> Array:
-        return self.transition.gaps(theta[None], take(weights.cohort, self.transition.ranked.order)[:, None])[:, 0]
+        cohort = take(weights.cohort, self.transition.ranked.order)
+        return self.transition.gaps(theta[None], cohort[:, None])[:, 0]
 
 
 @jax.tree_util.register_dataclass
@@ -116,10 +119,12 @@ class ReplicatedOnNodes(NamedTuple):
             transition, free, starts, panels, features = stacked
             at_nodes, totals = panels.reduce(lambda rows: weights.weights(rows).known)
             on_nodes = transition.model._replace(features=features, possible=None)
+            tally = Tally(at_nodes, totals[:, None])
 
             def fit(one: tuple[Array, Array]) -> tuple[Array, Array]:
-                model, pinned = estimate.hold(on_nodes, one[0])
-                return nodes.refit(model, Tally(at_nodes, totals[:, None]), one[1], transition.report.matrix, pinned)
+                free, start = one
+                model, pinned = estimate.hold(on_nodes, free)
+                return nodes.refit(model, tally, start, transition.report.matrix, pinned)
 
             theta, status = lax.map(fit, (free, starts))
             ranked = weights.weights(transition.ranked.order)

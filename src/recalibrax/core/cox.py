@@ -10,6 +10,9 @@ from recalibrax.core import newton, quasi_newton
 from recalibrax.core.arrays import ratio
 from recalibrax.core.risk_sets import RiskSets
 
+# Only a subject whom a replicate leaves out can reach this; an overflow would turn its weight of 0 into NaN.
+_LARGEST_HAZARD = 80
+
 
 class Stays(NamedTuple):
     """The partial likelihood's data, with a last axis of lanes on `weights`."""
@@ -57,8 +60,8 @@ class Stays(NamedTuple):
         return newton.Expansion(value, self.score(beta), information)
 
     def inverse_survival(self, beta: Array, subjects: int) -> Array:
-        # Only a subject whom a replicate leaves out can reach this bound; an overflow would turn its 0 into NaN.
-        return jnp.exp(jnp.minimum(self.sets.by_subject(self.expected(beta), subjects), 80))
+        hazard = self.sets.by_subject(self.expected(beta), subjects)
+        return jnp.exp(jnp.minimum(hazard, _LARGEST_HAZARD))
 
 
 def solve(sets: RiskSets, covariates: Array, weights: Array) -> newton.Maximum:
@@ -100,16 +103,16 @@ class CoxModel(NamedTuple):
         def size(step: Array) -> Array:
             return jnp.abs(step).max(1)
 
-        beta, settled = quasi_newton.refine(
-            lambda b: stays.scores(b.T).T, self.beta[None, :] + step, inverse, size, size(step)
-        )
+        def scores(beta: Array) -> Array:
+            return stays.scores(beta.T).T
+
+        beta, settled = quasi_newton.refine(scores, self.beta[None, :] + step, inverse, size, size(step))
         return stays.inverse_survival(beta.T, len(weights)), settled
 
     def exact(self, weights: Array) -> tuple[Array, Array]:
         found = jax.vmap(lambda lane: solve(self.sets, self.covariates, lane), in_axes=1)(weights)
-        return Stays.of(self.sets, self.covariates, weights).inverse_survival(
-            found.theta.T, len(weights)
-        ), found.converged
+        stays = Stays.of(self.sets, self.covariates, weights)
+        return stays.inverse_survival(found.theta.T, len(weights)), found.converged
 
 
 def fit(sets: RiskSets, covariates: Array, weights: Array) -> tuple[CoxModel, Array]:

@@ -9,10 +9,12 @@ from recalibrax.core.risk_sets import RiskSets, index_risk_sets
 
 
 def category_at(time: Array, event: Array, horizon: Array) -> Array:
+    """The event by the horizon, or 0 for none or an unknown status."""
     return jnp.where(time <= horizon, event.astype(jnp.int32), 0)
 
 
 def first_transition_sets(time: Array, event: Array, horizon: Array, strata: Array | None = None) -> RiskSets:
+    """One stay for each subject, until the first event, a censoring or the horizon."""
     stratum = jnp.zeros(len(time), jnp.int32) if strata is None else strata
     stop = lax.stop_gradient(jnp.minimum(time, horizon))
     sets, _ = index_risk_sets(stratum, None, stop, ~event.astype(bool) & (time < horizon))
@@ -43,8 +45,10 @@ def censoring_weights(
 
 def _standardised(covariates: Array, weights: Array) -> Array:
     """The censoring weights do not depend on the covariates' origin or unit, so these need no derivative."""
-    fixed, counted = lax.stop_gradient(covariates), (weights > 0)[:, None]
-    low, high = fixed.min(0, where=counted, initial=jnp.inf), fixed.max(0, where=counted, initial=-jnp.inf)
+    fixed = lax.stop_gradient(covariates)
+    counted = (weights > 0)[:, None]
+    low = fixed.min(0, where=counted, initial=jnp.inf)
+    high = fixed.max(0, where=counted, initial=-jnp.inf)
     varies = high > low
     mean = jnp.where(varies, fixed.mean(0, where=counted), 0)
     return (covariates - mean[None, :]) * jnp.where(varies, 1 / fixed.std(0, where=counted), 0)[None, :]

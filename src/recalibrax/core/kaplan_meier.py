@@ -8,6 +8,8 @@ from jax import Array
 from recalibrax.core.arrays import ratio, running, take
 from recalibrax.core.risk_sets import RiskSets
 
+_ROUNDING_POWER = 0.6  # of the precision: a risk set that keeps less than that share of its weight is empty
+
 
 def inverse_survival(sets: RiskSets, weights: Array) -> Array:
     """1 / G for each subject (n, lanes), from the subjects' weights (n, lanes).
@@ -17,7 +19,7 @@ def inverse_survival(sets: RiskSets, weights: Array) -> Array:
     """
     at_risk, censored = sets.at_risk_and_censored(sets.by_stay(weights))
     staying = at_risk - censored
-    rounding = float(jnp.finfo(weights.dtype).eps) ** 0.6 * jnp.abs(at_risk)
+    rounding = float(jnp.finfo(weights.dtype).eps) ** _ROUNDING_POWER * jnp.abs(at_risk)
     growth = ratio(at_risk, staying, staying > rounding, otherwise=1)
     if sets.subject is None and sets.first is None:
         return take(running(jnp.multiply, growth, sets.opens), sets.last)

@@ -6,6 +6,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 _UNROLL_UP_TO = 2
+_FLAT_POWER = 0.75  # of the precision
 
 
 class Inverse(NamedTuple):
@@ -22,7 +23,7 @@ def invert(matrix: Array, scale: Array, *, drop_flat: bool = False) -> Inverse:
     so one singular lane of a batch cannot spoil the others or their gradients.
     """
     size = len(matrix)
-    floor = float(jnp.finfo(matrix.dtype).eps) ** 0.75 * jnp.where(scale > 0, scale, 1)
+    floor = float(jnp.finfo(matrix.dtype).eps) ** _FLAT_POWER * jnp.where(scale > 0, scale, 1)
 
     def sweep(k: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
         swept, pivots = state

@@ -64,6 +64,7 @@ def refit(model: Model, sample: Tally, start: Array, report: Array, ridge: Ridge
 
 
 def _score_error(model: Model, weights: Array, theta: Array) -> Array:
+    """A bound (P,) on what interpolation adds to the score: each panel's weight times its last coefficients."""
     fitted, _ = likelihood.normalise(model.log_odds(theta))
     terms = (fitted * model.project(model.features[None])).reshape(len(theta), -1, NODES)
     tails = jnp.abs(terms @ TO_CHEBYSHEV[-2:].T.astype(theta.dtype)).sum(2)

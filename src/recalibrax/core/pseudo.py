@@ -1,7 +1,7 @@
 """Aalen-Johansen pseudo-values, and regression on them."""
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 import jax
 import jax.numpy as jnp
@@ -15,7 +15,10 @@ from recalibrax.core.risk_sets import RiskSets
 from recalibrax.core.statistics import ReportedScale
 from recalibrax.core.weighting import Weights
 
-LINKS = ("logit", "cloglog")
+Link = Literal["logit", "cloglog"]
+LINKS: tuple[Link, ...] = get_args(Link)
+
+_CLOGLOG_OF_CERTAINTY = 6  # the risk is 1 to every digit, and its derivatives have not yet overflowed
 
 
 class Moves(NamedTuple):
@@ -39,7 +42,8 @@ class Moves(NamedTuple):
         states = jnp.arange(len(self.origin), dtype=self.source.dtype)
 
         def move(carried: tuple[Array, Array], row: tuple[Array, ...]) -> tuple[tuple[Array, Array], Array]:
-            (now, before), (hazard, source, goal, new_time, new_stratum) = carried, row
+            now, before = carried
+            hazard, source, goal, new_time, new_stratum = row
             now = jnp.where(new_stratum, self.origin, now)
             before = jnp.where(new_time, now, before)
             flow = jnp.where(states == source, before, 0).sum() * hazard
@@ -47,16 +51,21 @@ class Moves(NamedTuple):
             return (now, before), now
 
         rows = hazard, self.source, self.goal, self.new_time, self.new_stratum
-        return take(lax.scan(move, (self.origin, self.origin), rows)[1], self.final)
+        _, after_each_move = lax.scan(move, (self.origin, self.origin), rows)
+        return take(after_each_move, self.final)
 
     def pseudo_values(self, weights: Array, state: Array) -> Array:
         """The infinitesimal jackknife's pseudo-values (n,) for `state`: one reverse pass serves every stratum."""
         estimates, pull_back = jax.vjp(lambda weights: self.occupation(weights)[:, state], weights)
-        return take(estimates, self.stratum) + pull_back(total_by(weights, self.stratum, len(self.final)))[0]
+        stratum_sizes = total_by(weights, self.stratum, len(self.final))
+        [departures] = pull_back(stratum_sizes)
+        return take(estimates, self.stratum) + departures
 
 
-def inverse_link(linear: Array, link: str) -> Array:
-    return jax.nn.sigmoid(linear) if link == "logit" else -jnp.expm1(-jnp.exp(jnp.minimum(linear, 6)))
+def inverse_link(linear: Array, link: Link) -> Array:
+    if link == "logit":
+        return jax.nn.sigmoid(linear)
+    return -jnp.expm1(-jnp.exp(jnp.minimum(linear, _CLOGLOG_OF_CERTAINTY)))
 
 
 @jax.tree_util.register_dataclass
@@ -67,7 +76,7 @@ class LeastSquares:
     model: Model
     response: Array
     weights: Array
-    link: str = field(metadata={"static": True})
+    link: Link = field(metadata={"static": True})
 
     @property
     def scale(self) -> Array:
@@ -78,21 +87,25 @@ class LeastSquares:
 
     def expand(self, theta: Array, *, uphill: bool = False) -> newton.Expansion:
         """With `uphill`, the Gauss-Newton matrix stands in wherever the exact one is not positive definite."""
-        linear, design = self.model.log_odds(theta)[0], self.model.project(self.model.features[None])
+        linear = self.model.log_odds(theta)[0]
+        design = self.model.project(self.model.features[None])
         ones = (jnp.ones_like(linear),)
 
         def with_slope(linear: Array) -> tuple[Array, Array]:
             return jax.jvp(lambda linear: inverse_link(linear, self.link), (linear,), ones)
 
+        def cross_product(by_row: Array) -> Array:
+            return (design * (self.weights * by_row)[None, :]) @ design.T
+
         (mean, slope), (_, bend) = jax.jvp(with_slope, (linear,), ones)
         residual = self.response - mean
-        plain, exact = (
-            (design * (self.weights * each)[None, :]) @ design.T for each in (slope**2, slope**2 - residual * bend)
-        )
+        information = cross_product(slope**2 - residual * bend)
         if uphill:
             held = jnp.diag((self.scale == 0).astype(theta.dtype))
-            exact = jnp.where(invert(exact + held, self.scale).singular, plain, exact) + held
-        return newton.Expansion(-self.weights @ residual**2 / 2, design @ (self.weights * residual * slope), exact)
+            indefinite = invert(information + held, self.scale).singular
+            information = jnp.where(indefinite, cross_product(slope**2), information) + held
+        value = -self.weights @ residual**2 / 2
+        return newton.Expansion(value, design @ (self.weights * residual * slope), information)
 
     def solve(self) -> newton.Maximum:
         start = jnp.zeros_like(self.scale)
@@ -116,5 +129,11 @@ class Regression(NamedTuple):
         return self.report(newton.implicit(self.under(weights), self.theta))
 
     def one_step(self, weights: Weights) -> Array:
-        here = self.under(weights).expand(self.theta, uphill=True)
-        return self.report(self.theta + invert(here.information, self.equation.scale).matrix @ here.score)
+        """NaN if the weights leave the information singular."""
+        equation = self.under(weights)
+        here = equation.expand(self.theta, uphill=True)
+        # The cohort's scale tells a parameter that is held from one that these weights say nothing about.
+        scale = self.equation.scale
+        inverse = invert(here.information, scale)
+        unseen = ((equation.scale == 0) & (scale > 0)).any()
+        return self.report(jnp.where(inverse.singular | unseen, jnp.nan, self.theta + inverse.matrix @ here.score))

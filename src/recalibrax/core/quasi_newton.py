@@ -10,14 +10,15 @@ from jax import Array, lax
 TOLERANCE = 2e-7
 MAX_STEPS = 30
 _CAUTION = 4.0  # the next step may shrink this much less than the slowest so far
+_STRAYING = 1e3  # a step this many times the last is given up
 
 
 class _Batch(NamedTuple):
     theta: Array
     inverse: Array
-    step: Array
-    score: Array
-    rate: Array
+    step: Array  # the last one
+    score: Array  # before that step
+    rate: Array  # the slowest contraction so far
     active: Array
     settled: Array
     steps: Array
@@ -43,13 +44,22 @@ def refine(
         rate = jnp.fmax(batch.rate, length / previous)
         shrinkage = jnp.where(batch.steps > 0, jnp.minimum(_CAUTION * rate, 1), 1)
         arrived = batch.active & (length * shrinkage < TOLERANCE)
-        active = batch.active & ~arrived & (length < 1e3 * (1 + previous))
+        active = batch.active & ~arrived & (length < _STRAYING * (1 + previous))
         return _Batch(
             batch.theta + step, inverse, step, current, rate, active, batch.settled | arrived, batch.steps + 1
         )
 
-    zero, usable = jnp.zeros_like(theta), jnp.isfinite(theta).all(1)
-    batch = _Batch(theta, inverse, zero, zero, zero[:, 0], usable, jnp.zeros_like(usable), jnp.int32(0))
+    usable = jnp.isfinite(theta).all(1)
+    batch = _Batch(
+        theta=theta,
+        inverse=inverse,
+        step=jnp.zeros_like(theta),
+        score=jnp.zeros_like(theta),
+        rate=jnp.zeros_like(theta[:, 0]),
+        active=usable,
+        settled=jnp.zeros_like(usable),
+        steps=jnp.int32(0),
+    )
     batch = lax.while_loop(lambda batch: batch.active.any() & (batch.steps < MAX_STEPS), advance, batch)
     return batch.theta, batch.settled
 

@@ -16,10 +16,12 @@ from jax import Array, lax
 from recalibrax.core.arrays import ratio, take, total_by
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
-_HALF, _LOW = np.uint64(32), np.uint64(2**32 - 1)
+_HALF = np.uint64(32)
+_LOW = np.uint64(2**32 - 1)
 _COUNT = jnp.int8  # narrow, so that a million subjects' counts stay in cache; 128 is rarer than 1e-200
 _LARGEST_POISSON = 12  # at rate 1 or less, anything larger is rarer than 2^-32
-_FIRST_STREAM, _SECOND_STREAM = np.uint64(0), np.uint64(1)
+_FIRST_STREAM = np.uint64(0)
+_SECOND_STREAM = np.uint64(1)
 _MARGIN = 7.0  # standard deviations; see `Multinomial`
 
 
@@ -57,21 +59,20 @@ class Multinomial(NamedTuple):
     thresholds: Array | None
 
     def draw(self, replicates: Array) -> Array:
-        lanes, size = len(replicates), len(self.units.real)
+        lanes = len(replicates)
+        size = len(self.units.real)
         needed = (self.span > 0)[:, None]
         counts = jnp.zeros((size, lanes), _COUNT)
         if self.thresholds is not None:
             counts = _poisson(self.units, self.thresholds, replicates)
+            real_counts = jnp.where(self.units.real[:, None], counts, 0)
             # Eight counts at a time still fit the narrow type, which saves widening them all.
-            drawn = reduce(jnp.add, jnp.where(self.units.real[:, None], counts, 0).reshape(8, -1, lanes)).sum(
-                0, dtype=jnp.int32
-            )
+            drawn = reduce(jnp.add, real_counts.reshape(8, -1, lanes)).sum(0, dtype=jnp.int32)
             remainder = self.span[0] - drawn
             needed = jnp.arange(len(self.span), dtype=jnp.int32)[:, None] < remainder[None, :]
         cells = _from_words(self.units, _SECOND_STREAM, replicates, len(self.span), self._cells)
-        flat = (
-            counts.ravel().at[cells].add(needed.astype(_COUNT), mode="promise_in_bounds", wrap_negative_indices=False)
-        )
+        scattered = needed.astype(_COUNT)
+        flat = counts.ravel().at[cells].add(scattered, mode="promise_in_bounds", wrap_negative_indices=False)
         return self.units.to_rows(flat.reshape(size, lanes))
 
     def _cells(self, words: Array) -> Array:
@@ -79,7 +80,8 @@ class Multinomial(NamedTuple):
         span = self.span.astype(jnp.uint32).astype(jnp.uint64)[:, None]
         # The top of the 96-bit product, so that no unit is favoured by more than span / 2^64.
         scaled = (words >> _HALF) * span + ((words & _LOW) * span >> _HALF)
-        picked, lanes = self.low[:, None] + (scaled >> _HALF).astype(jnp.int32), words.shape[1]
+        picked = self.low[:, None] + (scaled >> _HALF).astype(jnp.int32)
+        lanes = words.shape[1]
         return picked * lanes + jnp.arange(lanes, dtype=jnp.int32)[None, :]
 
 
@@ -103,7 +105,8 @@ class Bayesian(NamedTuple):
 
     def draw(self, replicates: Array) -> Array:
         def exponential(words: Array) -> Array:
-            return -jnp.log(((words >> np.uint64(12)).astype(float) + 0.5) / 2.0**52)
+            top_52_bits = (words >> np.uint64(12)).astype(float)
+            return -jnp.log((top_52_bits + 0.5) / 2.0**52)
 
         weights = _from_words(self.units, _FIRST_STREAM, replicates, len(self.units.real), exponential)
         return self.units.to_rows(self.units.keep_stratum_sizes(weights))

@@ -60,10 +60,12 @@ def index_risk_sets(stratum: Any, start: Any, stop: Any, lost: Any, subject: Any
     At a tied time transitions come first: a stay that ends at t in a transition is not at risk at t, and one that
     begins at t is. `start` is None when all begin together. Takes JAX arrays, or NumPy's, which sort faster.
     """
-    xp, stays = stop.__array_namespace__(), len(stop)
+    xp = stop.__array_namespace__()
+    stays = len(stop)
     strata, times, censorings = stratum, stop, lost
     if start is not None:
-        strata, times = xp.tile(stratum, 2), xp.concatenate([stop, start])
+        strata = xp.tile(stratum, 2)
+        times = xp.concatenate([stop, start])
         censorings = xp.concatenate([lost, xp.zeros_like(lost)])
     order = xp.lexsort((censorings, times, strata))
     strata, times, censorings = strata[order], times[order], censorings[order]
@@ -75,7 +77,9 @@ def index_risk_sets(stratum: Any, start: Any, stop: Any, lost: Any, subject: Any
     new_time = (censorings & (opening | changes(times) | changes(censorings))).astype("int32")
     slot = xp.cumsum(opening.astype("int32") + new_time, dtype="int32") - 1
     slots = xp.arange(2 * stays, dtype="int32")
+    # Each slot is made by the first entry that lies in it. Those that no censoring made open a stratum, or are spare.
     creator = xp.minimum(xp.searchsorted(slot, slots), len(slot) - 1)
     opens = (slot[creator] != slots) | (new_time[creator] == 0)
     of_stay = slot[xp.argsort(order)]
-    return RiskSets(opens, of_stay[:stays], lost, None if start is None else of_stay[stays:], subject), slot[-1] + 1
+    first = None if start is None else of_stay[stays:]
+    return RiskSets(opens, of_stay[:stays], lost, first, subject), slot[-1] + 1

@@ -4,7 +4,24 @@ from enum import IntEnum
 
 
 class Status(IntEnum):
-    """The outcome of a fit. Anything but `OK` comes with NaN estimates."""
+    """Whether a fit or a bootstrap replicate has an estimate. Anything but `OK` comes with NaN estimates.
+
+    Arrays of statuses, such as a bootstrap's `status`, hold the integer codes and compare equal to these members.
+
+    Attributes:
+        OK: There is an estimate.
+        EMPTY_CATEGORY: Nobody of positive weight fell in one of the categories.
+        RANK_DEFICIENT: The predictions vary too little to tell the parameters apart.
+        SEPARATED: The predictions split the outcomes perfectly, so the likelihood has no maximum.
+        NOT_CONVERGED: Newton's method ran out of steps.
+        CENSORING_MODEL: The Cox model of censoring did not converge.
+        INVALID_INPUT: A prediction, category or weight is out of range. Only traced code reports this, as it
+            cannot raise.
+
+    Example:
+        >>> Status(3).name, Status(3).reason
+        ('SEPARATED', 'the outcomes are separated by the predictions')
+    """
 
     OK = 0
     EMPTY_CATEGORY = 1

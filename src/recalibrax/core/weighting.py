@@ -27,9 +27,12 @@ class Refitted(NamedTuple):
     inverse_survival: Array | None
 
     def weights(self, rows: Array | None = None) -> Weights:
-        case, sampling, factor, inverse_survival = self if rows is None else jax.tree.map(lambda a: take(a, rows), self)
-        cohort, known = (case.astype(sampling.dtype) * values[..., None] for values in (sampling, factor))
-        return Weights(cohort, known if inverse_survival is None else known * inverse_survival)
+        chosen = self if rows is None else jax.tree.map(lambda factor: take(factor, rows), self)
+        case = chosen.case.astype(chosen.sampling.dtype)
+        known = case * chosen.known[..., None]
+        if chosen.inverse_survival is not None:
+            known *= chosen.inverse_survival
+        return Weights(case * chosen.sampling[..., None], known)
 
 
 class Weighting(NamedTuple):
@@ -42,10 +45,11 @@ class Weighting(NamedTuple):
 
     def linearised(self, case: Array) -> Weights:
         """For case weights (n,) that are all 1: the cohort's own weights, with their first derivative in `case`."""
-        inverse_survival = (
-            None if self.censoring is None else self.censoring.linearised((case * self.sampling)[:, None])
-        )
-        return Weights(*(weights[:, 0] for weights in self._factors(case[:, None], inverse_survival).weights()))
+        inverse_survival = None
+        if self.censoring is not None:
+            inverse_survival = self.censoring.linearised((case * self.sampling)[:, None])
+        one_lane = self._factors(case[:, None], inverse_survival).weights()
+        return Weights(one_lane.cohort[:, 0], one_lane.known[:, 0])
 
     def refit(self, case: Array, *, exact: bool) -> tuple[Refitted, Array]:
         """Weights for each lane of `case` (n, lanes), and whether the censoring model was solved there.
@@ -55,7 +59,8 @@ class Weighting(NamedTuple):
         if self.censoring is None:
             return self._factors(case, None), jnp.ones(case.shape[1], bool)
         everyone = case.astype(self.sampling.dtype) * self.sampling[:, None]
-        inverse_survival, solved = (self.censoring.exact if exact else self.censoring.quick)(everyone)
+        solve = self.censoring.exact if exact else self.censoring.quick
+        inverse_survival, solved = solve(everyone)
         return self._factors(case, inverse_survival), solved
 
     def _factors(self, case: Array, inverse_survival: Array | None) -> Refitted:

@@ -1,23 +1,27 @@
-"""The results of `assess`."""
+"""The results of `assess`: what a user can ask of them. The answers are worked out in the files beside this one."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
-from recalibrax.core.measures import GAPS
-from recalibrax.core.status import Status
-from recalibrax.host.assessment import bins
-from recalibrax.host.assessment.bootstrap import AssessedTransition, AssessmentBootstrap, bootstrap_together
+from recalibrax.core.pseudo import Link
+from recalibrax.host.assessment.bootstrap import AssessedTransition, AssessmentBootstrap
+from recalibrax.host.assessment.conclusion import conclude
 from recalibrax.host.assessment.curve import Curve, read_curve_points
 from recalibrax.host.assessment.explain import assessment_notes
-from recalibrax.host.assessment.faults import fault_test, find_faults
-from recalibrax.host.assessment.pseudo import PSEUDO_MEASURES, pseudo_notes, pseudo_values
-from recalibrax.host.assessment.spline import IDEAL
-from recalibrax.host.assessment.transition import PreparedTransition
-from recalibrax.host.assessment.weighted import MEASURES, POSITIONS, Measured
+from recalibrax.host.assessment.faults import find_faults
+from recalibrax.host.assessment.gap_intervals import gap_intervals
+from recalibrax.host.assessment.measured import GAPS, LINE_MEASURES, MEASURES, Measured
+from recalibrax.host.assessment.net_benefit import NetBenefit, net_benefit
+from recalibrax.host.assessment.pseudo import pseudo_values
+from recalibrax.host.assessment.pseudo_notes import pseudo_notes
+from recalibrax.host.assessment.replicate import bootstrap_together
+from recalibrax.host.assessment.risk_groups import RiskGroups, risk_groups
+from recalibrax.host.assessment.significance import fault_test, ideal_test
+from recalibrax.host.assessment.transition import EVENT, PreparedTransition
 from recalibrax.host.base.columns import Column, Label, Table
 from recalibrax.host.base.display import (
     ByLabel,
@@ -31,56 +35,242 @@ from recalibrax.host.base.display import (
     text_table,
 )
 from recalibrax.host.base.errors import InputError, Note, listing
-from recalibrax.host.base.estimates import Estimate, Test, chi_squared_test
+from recalibrax.host.base.estimates import Estimate, Test
 from recalibrax.host.base.target import Target
 from recalibrax.host.bootstrap.run import Request
+from recalibrax.host.bootstrap.schemes import SchemeName
 from recalibrax.host.data.outcome import Outcome
-from recalibrax.host.model.design import Layout
-from recalibrax.host.model.verdict import Fault, FaultName, conclusion, shift_bound, with_caveat
+from recalibrax.host.model.verdict import Fault, FaultName, with_caveat
+
+Estimator = Literal["weights", "pseudo"]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Assessment(Readable, Mapping[str, Estimate]):
-    """How well one transition's risks fit a cohort: a mapping of measure to `Estimate`.
+    """How well the risks of one event fit a cohort: a mapping of measure to `Estimate`. Made by `assess`.
 
-    A measure that does not exist for these data is NaN, and `notes` says why. `link` is None for the weighted
-    estimator. `alarm_share` is this assessment's share of the false alarms that its whole report may raise.
+    - "calibration_in_the_large": the shift in log odds that corrects the level. Below 0, the risks are too high.
+    - "intercept", "slope": the calibration line, ideally 0 and 1. A slope below 1 means that they are too extreme.
+    - "observed_expected": the observed risk over the mean prediction, ideally 1.
+    - "brier", "ipa": the mean squared error, and the share of it that is saved over predicting one risk for all.
+    - "auc": the chance that a subject with the event has a higher prediction than one without.
+    - "ici", "e50", "e90", "emax": the mean, median, 0.9 quantile and largest distance between the curve and the
+      predictions (Austin and Steyerberg 2019). Noise biases them upward, which their intervals allow for.
+
+    Pseudo-values give the first three only. A measure that does not exist for these data is NaN, and `notes` says
+    why. With few events or clusters an interval is wider than its `se` implies, so report the interval.
+
+    Attributes:
+        level: The confidence level of every interval.
+        estimator: "weights" or "pseudo".
+        link: The scale of the line and the curve.
+        alarm_share: Its share of the false alarms that its whole report may raise.
+
+    Example:
+        >>> import recalibrax as rx
+        >>> assessment = rx.assess([0.2] * 100 + [0.5] * 100, [1] * 8 + [0] * 92 + [1] * 20 + [0] * 80)
+        >>> assessment.n, assessment.n_events, assessment.faults
+        (200, 28, ('level',))
+        >>> print(assessment.verdict())
+        The level is off: the risks are too high on average, with 35.0% predicted and 14.0% observed.
     """
 
     prepared: PreparedTransition
     measured: Measured
     level: float
-    link: str | None = None
+    estimator: Estimator = "weights"
+    link: Link = "logit"
     alarm_share: float = 1.0
 
-    __eq__, __hash__ = object.__eq__, object.__hash__
+    __eq__ = object.__eq__
+    __hash__ = object.__hash__
+
+    # The cohort.
 
     @property
     def event(self) -> Label:
+        """The label that the risks are of."""
         return self.prepared.event
 
     @property
     def outcome(self) -> Outcome:
+        """The outcome, with the censoring model that was used for these predictions."""
         return self.prepared.outcome
 
     @property
     def target(self) -> Target:
+        """What the risks are meant to predict: the kind of outcome, its origin and its horizon."""
         return self.outcome.target
 
     @property
+    def n(self) -> int:
+        """The number of subjects, those of unknown status included. Rows of sampling weight 0 are left out."""
+        return self.prepared.cohort.n
+
+    @property
+    def n_events(self) -> int:
+        """The number of subjects known to have had the event."""
+        return self.prepared.cohort.counts[EVENT]
+
+    @property
+    def observed_risk(self) -> float:
+        """The share with the event, under the sampling and censoring weights."""
+        return float(self.prepared.cohort.observed[EVENT])
+
+    @property
+    def mean_predicted(self) -> float:
+        """The mean prediction, under the sampling weights."""
+        return float(self.prepared.cohort.mean_predicted[EVENT])
+
+    @property
+    def predicted_range(self) -> tuple[float, float]:
+        """The smallest and largest prediction, to three digits so that neither is a subject's own."""
+        low, high = self.prepared.cohort.predicted_range[:, EVENT]
+        return float(low), float(high)
+
+    @property
+    def typical_risks(self) -> np.ndarray:
+        """Where to draw the curve (103,): the smallest prediction, 101 evenly spaced quantiles, and the largest.
+
+        The two extremes ignore structural zeros, and the quantiles do not.
+        """
+        return self.prepared.typical.copy()
+
+    @property
     def risks(self) -> np.ndarray:
-        """The predictions of the subjects who were not left out, after any floor."""
+        """The predictions (n,) of the subjects who were not left out, after any floor."""
         return self.prepared.risks[self.outcome.kept]
 
     @property
+    def sampling_weights(self) -> np.ndarray:
+        """Those of the same subjects as `risks` (n,), scaled to a mean of 1."""
+        return self.outcome.subjects.sampling[self.outcome.kept]
+
+    @property
     def weights(self) -> np.ndarray:
-        """The censoring weights that were used: 0 for an unknown status."""
+        """The censoring weight of every row that was given: 0 for an unknown status."""
         return self.outcome.weights
 
     @property
     def risk_groups(self) -> np.ndarray | None:
-        """Each subject's group of predicted risk in the default censoring model, or None."""
+        """Every row's group of predicted risk in the default censoring model, or None."""
         return self.outcome.risk_groups
+
+    @property
+    def floor(self) -> float | None:
+        """The risk to which smaller predictions were raised, if one was given."""
+        return self.prepared.predictions.coding.floor
+
+    @property
+    def pseudo_values(self) -> np.ndarray:
+        """Every row's Aalen-Johansen pseudo-value for the event, within the censoring strata."""
+        return pseudo_values(self.outcome, self.event)
+
+    # The measures.
+
+    def __getitem__(self, name: str) -> Estimate:
+        if name not in self._names:
+            raise KeyError(f"{name!r} is not one of the measures {listing(self._names)}")
+        estimate = self.measured.estimate(name, self.level)
+        if name in GAPS and self.has_curve:
+            return Estimate(estimate.value, estimate.se, *self._gap_intervals[name])
+        return estimate
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+    @property
+    def has_curve(self) -> bool:
+        """Whether these data give a smooth calibration curve. If not, `notes` says why."""
+        return "curve" not in self.measured.failures
+
+    def curve(self, p: Column, *, simultaneous: bool = False) -> Estimate:
+        """The calibration curve: the observed risk as a restricted cubic spline of the predicted one, with four knots.
+
+        Args:
+            p: Predicted risks (m,).
+            simultaneous: Whether the band must hold over the whole range of the cohort's predictions at once, and not
+                only at each point.
+
+        Returns:
+            An `Estimate` of arrays (m,), whose values are near `p` under good calibration. NaN without a curve.
+        """
+        risks = read_curve_points(p)
+        if self.smooth is None:
+            return Estimate(*np.full((len(Estimate._fields), len(risks)), np.nan))
+        return self.smooth.at(risks, self.level, simultaneous)
+
+    def groups(self, count: int = 10) -> RiskGroups:
+        """The observed risk in groups of predicted risk, by the censoring weights. It needs no curve.
+
+        Args:
+            count: The number of groups of about equal size, at most 200.
+
+        Returns:
+            `RiskGroups`, with each group's mean prediction, size and observed risk.
+        """
+        return risk_groups(self.prepared, count, self.level)
+
+    def net_benefit(self, thresholds: Column = None) -> NetBenefit:
+        """The decision curve, by the censoring weights.
+
+        Args:
+            thresholds: Up to 200 risks (m,) at which one would treat; by default 40 that span the predictions.
+
+        Returns:
+            A `NetBenefit`, for treating by the predictions and for treating everyone.
+        """
+        return net_benefit(self.prepared, thresholds, self.level)
+
+    def bootstrap(
+        self,
+        replicates: int | None = None,
+        *,
+        measures: Sequence[str] | None = None,
+        seed: int = 0,
+        scheme: SchemeName = "multinomial",
+        strata: Table = None,
+        counts: Column = None,
+        progress: bool | None = None,
+    ) -> AssessmentBootstrap:
+        """Resample subjects or whole clusters, and repeat the censoring model and the measures. The knots stay fixed.
+
+        It is for the weighted estimator only.
+
+        Args:
+            replicates: How many; by default 2,000.
+            measures: Which to repeat, among the measures and "curve"; by default all. Fewer are faster.
+            seed: Replicate r depends only on the rows, the seed and r, so results of the same rows share resamples.
+            scheme: Draws with replacement ("multinomial"), independent counts of mean 1 ("poisson"), or Dirichlet
+                weights ("bayesian"; Rubin 1981).
+            strata: Design strata (n,), or several columns to cross. Each keeps its size.
+            counts: Your own case weights (replicates, n), in place of a scheme.
+            progress: Whether to show a bar; by default, in a terminal or notebook after a second.
+
+        Returns:
+            An `AssessmentBootstrap`, with `draws`, `interval` and `band`.
+        """
+        request = Request(replicates, seed, scheme, strata, counts, progress)
+        [result] = bootstrap_together([_to_resample(self)], measures, request)
+        return result
+
+    # What they show.
+
+    @cached_property
+    def test(self) -> Test | None:
+        """The joint test of intercept 0 and slope 1; without a slope, that of calibration-in-the-large.
+
+        It is a likelihood ratio, or Wald's under weights, clusters or pseudo-values. None if the data allow none.
+        """
+        return ideal_test(self.prepared, self.measured)
+
+    @cached_property
+    def curvature_test(self) -> Test | None:
+        """The test of the smooth curve against the straight line. None if the data allow none."""
+        return fault_test(self.prepared, self.measured, "shape")
 
     @property
     def faults(self) -> tuple[FaultName, ...]:
@@ -90,106 +280,8 @@ class Assessment(Readable, Mapping[str, Estimate]):
     @cached_property
     def findings(self) -> tuple[Fault, ...]:
         """The `faults`, each with its `name`, its `size` in units of risk and its `sentence`."""
-        return find_faults(self.prepared, self.measured, self.link, self.level, (1 - self.level) * self.alarm_share)
-
-    @property
-    def floor(self) -> float | None:
-        return self.prepared.predictions.coding.floor
-
-    @property
-    def pseudo_values(self) -> np.ndarray:
-        """Aalen-Johansen pseudo-values for the event, within the censoring strata."""
-        return pseudo_values(self.outcome, self.event)
-
-    @cached_property
-    def notes(self) -> tuple[Note, ...]:
-        notes = assessment_notes(self.prepared, self.measured, self.curvature_test if "shape" in self.faults else None)
-        return (*notes, *([] if self.link is None else pseudo_notes(self.prepared, self.measured, self.link)))
-
-    @cached_property
-    def test(self) -> Test | None:
-        """The joint test of intercept 0 and slope 1; without a slope, that of calibration-in-the-large."""
-        name = "large" if "line" in self.measured.failures else "line"
-        if name in self.measured.failures:
-            return None
-        positions = POSITIONS[name]
-        if self.outcome.is_plain and self.link is None:
-            gain = float(self.measured.fits[name].fitted.gain)
-            return chi_squared_test("likelihood-ratio", 2 * max(gain, 0), len(positions))
-        departure = self.measured.values[positions] - IDEAL[: len(positions)]
-        return self.measured.uncertainty.select(positions).wald_test(departure)
-
-    @cached_property
-    def curvature_test(self) -> Test | None:
-        """The test of the smooth curve against the straight line."""
-        return fault_test(self.prepared, self.measured, self.link, "shape")
-
-    @cached_property
-    def smooth(self) -> Curve | None:
-        if "curve" in self.measured.failures:
-            return None
-        values, uncertainty = (
-            self.measured.values[POSITIONS["curve"]],
-            self.measured.uncertainty.select(POSITIONS["curve"]),
-        )
-        return Curve(self.prepared.spline, values, uncertainty, self.prepared.typical, self.link or "logit")
-
-    def __getitem__(self, name: str) -> Estimate:
-        if name not in self._names:
-            raise KeyError(f"{name!r} is not one of the measures {listing(self._names)}")
-        estimate = self.measured.estimate(name, self.level)
-        if name in GAPS and self.smooth is not None:
-            return Estimate(estimate.value, estimate.se, *self._gap_intervals[:, GAPS.index(name)])
-        return estimate
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._names)
-
-    def __len__(self) -> int:
-        return len(self._names)
-
-    def curve(self, p: Column, *, simultaneous: bool = False) -> Estimate:
-        """The observed risk at each predicted risk `p`, as arrays; NaN when there is no curve.
-
-        The limits are pointwise, or `simultaneous` over the whole range of the cohort's predictions.
-        """
-        if self.smooth is None:
-            return Estimate(*np.full((4, len(read_curve_points(p))), np.nan))
-        return self.smooth.at(p, self.level, simultaneous)
-
-    def groups(self, count: int = 10) -> bins.RiskGroups:
-        """The observed risk in `count` groups of predicted risk, by the censoring weights."""
-        return bins.risk_groups(self.prepared, count, self.level)
-
-    def net_benefit(self, thresholds: Column = None) -> bins.NetBenefit:
-        """Net benefit by the censoring weights; by default at 40 thresholds that span the predictions."""
-        return bins.net_benefit(self.prepared, thresholds, self.level)
-
-    def bootstrap(
-        self,
-        replicates: int | None = None,
-        *,
-        measures: Sequence[str] | None = None,
-        seed: int = 0,
-        scheme: str = "multinomial",
-        strata: Table = None,
-        counts: Column = None,
-        progress: bool | None = None,
-    ) -> AssessmentBootstrap:
-        """As `Fit.bootstrap`. `measures` chooses among the measures and "curve"; by default, all. The knots stay
-        fixed.
-        """
-        return bootstrap_together(
-            [self.subject()], measures, Request(replicates, seed, scheme, strata, counts, progress)
-        )[0]
-
-    def subject(self) -> AssessedTransition:
-        if self.link is not None:
-            raise InputError(
-                "The bootstrap is for the weighted estimator. The pseudo-value intervals already include the "
-                "estimation of the pseudo-values."
-            )
-        return AssessedTransition(self.prepared, self.measured, self.smooth, self.level)
+        alpha = (1 - self.level) * self.alarm_share
+        return find_faults(self.prepared, self.measured, self.link, self.level, alpha)
 
     def verdict(self) -> str:
         """Every fault that was found, the largest first, in risks; or else how close to ideal the predictions are."""
@@ -197,24 +289,19 @@ class Assessment(Readable, Mapping[str, Estimate]):
 
     def conclusion(self) -> str:
         """The verdict, without the warning that a wrong censoring model adds."""
-        cohort, failure = self.prepared.cohort, self.measured.failures.get("line")
-        sentences = [fault.sentence for fault in self.findings]
-        if min(cohort.counts) == 0:
-            nothing = (
-                f"No calibration can be estimated, since {'everyone' if cohort.counts[1] else 'nobody'} of known "
-                f"status had the outcome; the mean predicted risk is {cohort.mean_predicted[1]:.1%}."
-            )
-            return " ".join([*sentences, nothing])
-        if failure == Status.SEPARATED or "large" in self.measured.failures:
-            return " ".join([*sentences, "The predictions separate the outcomes, so these data give no slope."])
-        positions, bound = POSITIONS["large" if failure else "line"], None
-        if self.link != "cloglog" and "shape" not in self.faults:
-            layout = Layout("intercept" if failure else "full", self.prepared.predictions.coding)
-            values, uncertainty = self.measured.values[positions], self.measured.uncertainty.select(positions)
-            bound = shift_bound(layout, values, uncertainty, self.level, self.prepared.x[None], self.outcome)
-        return conclusion(sentences, self.level, bound, level_only=bool(failure)) + self._near_misses()
+        return conclude(self.prepared, self.measured, self.findings, self.link, self.level)
+
+    @cached_property
+    def notes(self) -> tuple[Note, ...]:
+        """What to know before quoting the figures, and why any is missing."""
+        bend = self.curvature_test if "shape" in self.faults else None
+        notes = assessment_notes(self.prepared, self.measured, bend)
+        if self.estimator == "pseudo":
+            notes += pseudo_notes(self.prepared, self.measured, self.link)
+        return tuple(notes)
 
     def rows(self) -> list[dict[str, Any]]:
+        """The rows of `to_frame`, as dictionaries."""
         return [{"category": self.event, "measure": name, **estimate._asdict()} for name, estimate in self.items()]
 
     def to_frame(self) -> Any:
@@ -222,41 +309,48 @@ class Assessment(Readable, Mapping[str, Estimate]):
         return data_frame(self.rows())
 
     def summary(self) -> str:
-        title = f"Calibration of the risk of {self.event}" + (
-            f", by pseudo-values with the {self.link} link" if self.link else ""
-        )
+        """The text that is printed: the cohort, the measures, the tests, the verdict and the notes."""
+        title = f"Calibration of the risk of {self.event}"
+        if self.estimator == "pseudo":
+            title += f", by pseudo-values with the {self.link} link"
+        cohort = self.prepared.cohort.lines(self.prepared.predictions.coding)
         rows = [[name, number(value), number(se), span(*ends)] for name, (value, se, *ends) in self.items()]
+        table = text_table(["", "estimate", "se", f"{percent(self.level)} interval"], rows)
         tests = {"ideal calibration": self.test, "a straight line": self.curvature_test}
-        lines = [title, *self.prepared.cohort.lines(self.prepared.predictions.coding), ""]
-        lines += [text_table(["", "estimate", "se", f"{percent(self.level)} interval"], rows)]
-        lines += [f"Test of {name}: {test}" for name, test in tests.items() if test]
-        return "\n".join([*lines, "", paragraph(self.verdict()), *note_lines(self.notes)])
+        test_lines = [f"Test of {name}: {test}" for name, test in tests.items() if test]
+        verdict = paragraph(self.verdict())
+        return "\n".join([title, *cohort, "", table, *test_lines, "", verdict, *note_lines(self.notes)])
+
+    @cached_property
+    def smooth(self) -> Curve | None:
+        """The fitted spline behind `curve`, for the library's own use."""
+        if not self.has_curve:
+            return None
+        coefficients, uncertainty = self.measured.part("curve")
+        return Curve(self.prepared.spline, coefficients, uncertainty, self.prepared.typical, self.link)
 
     @property
     def _names(self) -> tuple[str, ...]:
-        return MEASURES if self.link is None else PSEUDO_MEASURES
+        return LINE_MEASURES if self.estimator == "pseudo" else tuple(MEASURES)
 
     @cached_property
-    def _gap_intervals(self) -> np.ndarray:
+    def _gap_intervals(self) -> dict[str, np.ndarray]:
         assert self.smooth is not None
-        return self.smooth.gap_intervals(self.measured.values[POSITIONS["gaps"]], self.level)
-
-    def _near_misses(self) -> str:
-        """A reader who sees an interval miss its ideal should learn why that is not called a fault."""
-        ideals = {"level": ("calibration_in_the_large", 0), "spread": ("slope", 1)}
-        missed = [
-            measure.replace("_", "-")
-            for fault, (measure, ideal) in ideals.items()
-            if fault not in self.faults and (self[measure].lower > ideal or self[measure].upper < ideal)
-        ]
-        names = " and of the ".join(missed)
-        return f" The interval of the {names} misses its ideal, but among so many checks chance can do that." * bool(
-            missed
-        )
+        return gap_intervals(self.smooth, self.measured, self.level)
 
 
 class Assessments(ByLabel[Assessment]):
-    """A mapping of each category to its `Assessment`. Together they raise no more false alarms than one would."""
+    """A mapping of each category to the `Assessment` of its risks against all the others. Made by `assess`.
+
+    Together their verdicts raise no more false alarms than one would.
+
+    Example:
+        >>> import recalibrax as rx
+        >>> risks = {"well": [0.8] * 100 + [0.5] * 100, "ill": [0.2] * 100 + [0.5] * 100}
+        >>> assessments = rx.assess(risks, ["ill"] * 8 + ["well"] * 92 + ["ill"] * 20 + ["well"] * 80)
+        >>> assessments["ill"].n_events, assessments.faults
+        (28, {'well': ('level',), 'ill': ('level',)})
+    """
 
     def __init__(self, assessments: Mapping[Label, Assessment], alarm_share: float = 1.0) -> None:
         super().__init__(sharing_alarms(assessments, alarm_share))
@@ -277,6 +371,7 @@ class Assessments(ByLabel[Assessment]):
 
     @property
     def notes(self) -> tuple[Note, ...]:
+        """Those of every category, each once."""
         return tuple(dict.fromkeys(note for assessment in self.values() for note in assessment.notes))
 
     def bootstrap(
@@ -285,18 +380,30 @@ class Assessments(ByLabel[Assessment]):
         *,
         measures: Sequence[str] | None = None,
         seed: int = 0,
-        scheme: str = "multinomial",
+        scheme: SchemeName = "multinomial",
         strata: Table = None,
         counts: Column = None,
         progress: bool | None = None,
     ) -> ByLabel[AssessmentBootstrap]:
-        """A mapping of category to bootstrap. Each replicate refits the weights once, for every category and
-        measure.
+        """As `Assessment.bootstrap`, with the same arguments. Each replicate refits the weights once for all.
+
+        Returns:
+            A mapping of each category to its `AssessmentBootstrap`.
         """
-        subjects = [assessment.subject() for assessment in self.values()]
-        results = bootstrap_together(subjects, measures, Request(replicates, seed, scheme, strata, counts, progress))
+        request = Request(replicates, seed, scheme, strata, counts, progress)
+        results = bootstrap_together([_to_resample(each) for each in self.values()], measures, request)
         return ByLabel(dict(zip(self, results, strict=True)))
 
 
 def sharing_alarms(assessments: Mapping[Label, Assessment], alarm_share: float) -> dict[Label, Assessment]:
+    """Each with an equal part of the `alarm_share`, by Bonferroni's rule."""
     return {label: replace(each, alarm_share=alarm_share / len(assessments)) for label, each in assessments.items()}
+
+
+def _to_resample(assessment: Assessment) -> AssessedTransition:
+    if assessment.estimator == "pseudo":
+        raise InputError(
+            "The bootstrap is for the weighted estimator. The pseudo-value intervals already include the "
+            "estimation of the pseudo-values."
+        )
+    return AssessedTransition(assessment.prepared, assessment.measured, assessment.smooth, assessment.level)

@@ -1,9 +1,10 @@
 """Sending chunks of replicates to every core, device and process."""
 
+import math
 import sys
 import threading
 from collections.abc import Callable
-from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -23,7 +24,14 @@ _AXIS = "replicates"
 _BYTES_PER_CELL = 8 * 5  # about five float64 arrays are alive for each row, lane and unit of width
 _BYTES_PER_COUNT = 10
 _CELLS_IN_CACHE = 2**18
-_CELLS_PER_CALL = 2**20, 2**26  # enough to hide Python's overhead; little enough to answer Ctrl-C
+_FEWEST_CELLS_PER_CALL = 2**20  # enough to hide Python's overhead
+_MOST_CELLS_PER_CALL = 2**26  # little enough to answer Ctrl-C
+_LARGE_CHUNKS_PER_CALL = 8  # each call maps its scratch memory afresh, so even large chunks go several to a call
+_FEWEST_LANES = 16  # vector instructions need several, even when one lane overflows the cache
+_MOST_LANES = 128
+_MOST_DEVICE_LANES = 4096
+_MOST_DEVICE_COUNTS = 2**27  # rows times lanes
+_POLL_SECONDS = 0.1
 _WORKING_MEMORY = 2**30  # over all threads, when each needs much
 _WIDE_VECTORS = {"xla_cpu_prefer_vector_width": 512}  # XLA otherwise uses half of an AVX-512 register
 
@@ -38,7 +46,7 @@ class Batching(NamedTuple):
 
 def choose_batching(rows: int, width: int) -> Batching:
     """For replicates that each work on `width` arrays of `rows` numbers."""
-    cells, memory = rows * max(width, 1), device_memory()
+    memory = device_memory()
     lane_bytes = rows * (_BYTES_PER_COUNT + width * _BYTES_PER_CELL)
     require_memory(
         lane_bytes,
@@ -47,13 +55,18 @@ def choose_batching(rows: int, width: int) -> Batching:
         memory,
     )
     if memory is not None:
-        return Batching(_power_of_two(min(memory // 4 // lane_bytes, 2**27 // rows, 4096)), 1, 2)
-    # Vector instructions need several lanes, even when one lane overflows the cache.
-    lanes = _power_of_two(min(max(_CELLS_IN_CACHE // cells, 16), _WORKING_MEMORY // 2 // lane_bytes, 128))
-    threads = min(core_count() // jax.local_device_count(), max(2, _WORKING_MEMORY // (lanes * lane_bytes)))
-    # Each call maps its scratch memory afresh, so large chunks go several to a call.
-    fewest, most = (limit // (lanes * cells) for limit in _CELLS_PER_CALL)
-    return Batching(lanes, max(1, fewest, min(most, 8)), max(1, threads))
+        lanes = min(memory // 4 // lane_bytes, _MOST_DEVICE_COUNTS // rows, _MOST_DEVICE_LANES)
+        return Batching(_power_of_two(lanes), chunks=1, threads=2)
+
+    cells = rows * max(width, 1)
+    wanted = max(_CELLS_IN_CACHE // cells, _FEWEST_LANES)
+    lanes = _power_of_two(min(wanted, _WORKING_MEMORY // 2 // lane_bytes, _MOST_LANES))
+    affordable = max(2, _WORKING_MEMORY // (lanes * lane_bytes))
+    threads = min(core_count() // jax.local_device_count(), affordable)
+    fewest_chunks = _FEWEST_CELLS_PER_CALL // (lanes * cells)
+    most_chunks = _MOST_CELLS_PER_CALL // (lanes * cells)
+    chunks = max(1, fewest_chunks, min(most_chunks, _LARGE_CHUNKS_PER_CALL))
+    return Batching(lanes, chunks, max(1, threads))
 
 
 def dispatch(
@@ -74,8 +87,9 @@ def dispatch(
     mesh = Mesh(np.array(jax.local_devices()), (_AXIS,))
     arguments = jax.device_put(arguments, NamedSharding(mesh, PartitionSpec()))
     shape = (mesh.size * batching.chunks, batching.lanes)
-    per_call, processes = shape[0] * shape[1], jax.process_count()
-    turns = -(-len(numbers) // (per_call * processes))
+    per_call = math.prod(shape)
+    processes = jax.process_count()
+    turns = math.ceil(len(numbers) / (per_call * processes))
 
     def chunk(turn: int) -> np.ndarray:
         first = (turn * processes + jax.process_index()) * per_call
@@ -84,7 +98,9 @@ def dispatch(
     # Compiled here, once, before the threads would each compile it.
     call = _run_chunks.lower(replicate, mesh, *arguments, chunk(0)).compile()
     values, status = (np.empty((turns, per_call, out.shape[-1]), out.dtype) for out in call.out_info)
-    waiting, stop, done = iter(range(turns)), threading.Event(), np.zeros(turns, bool)
+    waiting = iter(range(turns))
+    stop = threading.Event()
+    done = np.zeros(turns, bool)
 
     @in_float64()
     def work() -> None:
@@ -97,7 +113,7 @@ def dispatch(
     with _bar(len(numbers), progress, label) as bar:
         try:
             workers = [pool.submit(work) for _ in range(min(batching.threads, turns))]
-            while wait(workers, 0.1, FIRST_EXCEPTION).not_done and not any(w.done() and w.exception() for w in workers):
+            while _still_working(workers):
                 bar.update(min(int(done.sum()) * per_call * processes, len(numbers)) - bar.n)
         finally:
             stop.set()
@@ -112,11 +128,18 @@ def dispatch(
     return values.reshape(-1, values.shape[-1])[: len(numbers)], status.reshape(-1, status.shape[-1])[: len(numbers)]
 
 
+def _still_working(workers: list[Future[None]]) -> bool:
+    """After a short wait; False once all have finished or one has failed."""
+    finished, running = wait(workers, _POLL_SECONDS, FIRST_EXCEPTION)
+    return bool(running) and not any(worker.exception() for worker in finished)
+
+
 @partial(jax.jit, static_argnames=("replicate", "mesh"), compiler_options=_WIDE_VECTORS)
 def _run_chunks(
     replicate: Replicate, mesh: Mesh, scheme: Scheme, weighting: Weighting, statistic: Any, chunks: Array
 ) -> tuple[Array, Array]:
-    shared, split = PartitionSpec(), PartitionSpec(_AXIS)
+    shared = PartitionSpec()
+    split = PartitionSpec(_AXIS)
 
     @partial(jax.shard_map, mesh=mesh, in_specs=(shared, shared, shared, split), out_specs=split, check_vma=False)
     def on_device(scheme: Scheme, weighting: Weighting, statistic: Any, chunks: Array) -> tuple[Array, Array]:

@@ -1,5 +1,6 @@
 """Choosing the panels of `core.nodes` for a cohort, and laying its rows out in them."""
 
+import math
 from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import NamedTuple
@@ -16,14 +17,16 @@ from recalibrax.host.base.runtime import device_memory, padded_part, put, round_
 from recalibrax.host.data.outcome import Outcome
 
 _PANEL_COUNTS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128)
-_GROUP_ROWS = 4096
+_GROUP_ROWS = 4096  # they fit in a CPU's cache
+_FEWEST_GROUPS = 4  # no more rows than these hold are taken at once
+_BLOCK_ROWS = 32, 1024  # the fewest and the most
 _PROBE_DISTANCE = 4.0  # standard errors
 
 Features = Callable[[np.ndarray], np.ndarray]  # from the centred logit (m,) to a binary model's features (F, m)
 
 
 class Probe(NamedTuple):
-    """Plausible replicates of one fit, with which to foresee the error bound that each replicate will check."""
+    """Plausible replicates of some parameters, with which to foresee the error bound that each will check."""
 
     coefficients: np.ndarray  # (probes, F)
     amplification: np.ndarray  # (P, F): from an error in the score to one in the reported parameters
@@ -31,8 +34,10 @@ class Probe(NamedTuple):
     @classmethod
     def of(cls, parameters: Parameters, information: np.ndarray, covariance: np.ndarray) -> "Probe":
         """From the information about theta, and the covariance of the reported parameters."""
-        theta, report = np.asarray(parameters.theta), np.asarray(parameters.report.matrix)
-        basis, (variances, axes) = np.asarray(parameters.model.basis)[0], np.linalg.eigh(covariance)
+        theta = np.asarray(parameters.theta)
+        report = np.asarray(parameters.report.matrix)
+        [basis] = np.asarray(parameters.model.basis)
+        variances, axes = np.linalg.eigh(covariance)
         moves = _PROBE_DISTANCE * np.linalg.solve(report, axes * np.sqrt(variances.clip(0))).T
         coefficients = np.asarray(parameters.model.offset) + np.concatenate([theta + moves, theta - moves]) @ basis.T
         return cls(coefficients, np.abs(report @ np.linalg.pinv(information)) @ np.abs(basis.T))
@@ -40,13 +45,16 @@ class Probe(NamedTuple):
     def error(self, features: np.ndarray) -> float:
         """For a unit of weight in the panel whose nodes have these features."""
         terms = special.expit(self.coefficients @ features)[:, None] * features
-        return float((np.abs(terms @ nodes.TO_CHEBYSHEV[-2:].T).sum(2) @ self.amplification.T).max())
+        in_score = np.abs(terms @ nodes.TO_CHEBYSHEV[-2:].T).sum(2)
+        return float((in_score @ self.amplification.T).max())
 
 
 class PanelPlan(NamedTuple):
+    """The rows of positive weight, cut into panels by their centred logit x."""
+
     rows: np.ndarray  # panel by panel
     lengths: np.ndarray  # (panels,)
-    low: np.ndarray
+    low: np.ndarray  # each panel's range of x
     high: np.ndarray
     x: np.ndarray  # of `rows`
     events: np.ndarray
@@ -62,68 +70,79 @@ def plan_panels(
     breaks: Sequence[float] = (),
 ) -> PanelPlan:
     """Cut the worst panel until the errors together are small. The `features` must be smooth between the `breaks`."""
-    rows, logit = np.flatnonzero(outcome.total_weights > 0), np.asarray(model.features)[1]
+    _, logit, *_ = np.asarray(model.features)
+    rows = np.flatnonzero(outcome.total_weights > 0)
     if model.possible is not None:
         rows = rows[np.asarray(model.possible)[0, rows]]
     rows = rows[np.argsort(logit[rows])]
-    x, cumulative = logit[rows], np.concatenate([[0], np.cumsum(outcome.total_weights[rows])])
+    x = logit[rows]
+    cumulative = np.concatenate([[0], np.cumsum(outcome.total_weights[rows])])
 
-    def measured(*edges: int) -> dict[tuple[int, int], float]:
-        errors = {}
-        for first, end in pairwise(sorted(set(edges))):
-            at_nodes = features(_nodes(x[first], x[end - 1]))
-            errors[first, end] = max((probe.error(at_nodes) for probe in probes), default=0) * (
-                cumulative[end] - cumulative[first]
-            )
-        return errors
+    def error(first: int, end: int) -> float:
+        at_nodes = features(_nodes(x[first], x[end - 1]))
+        per_weight = max((probe.error(at_nodes) for probe in probes), default=0)
+        return per_weight * (cumulative[end] - cumulative[first])
 
-    panels = measured(0, *np.searchsorted(x, breaks), len(x))
-    while sum(panels.values()) > TOLERANCE / 2 and len(panels) < _PANEL_COUNTS[-1]:
-        first, end = max(panels, key=panels.__getitem__)
+    def between(*edges: int) -> dict[tuple[int, int], float]:
+        return {(first, end): error(first, end) for first, end in pairwise(sorted(set(edges)))}
+
+    errors = between(0, *np.searchsorted(x, breaks), len(x))
+    while sum(errors.values()) > TOLERANCE / 2 and len(errors) < _PANEL_COUNTS[-1]:
+        first, end = max(errors, key=errors.__getitem__)
         if x[first] == x[end - 1]:
             break
-        del panels[first, end]
-        panels |= measured(
-            first, np.searchsorted(x, (x[first] + x[end - 1]) / 2, side="right").clip(first + 1, end - 1), end
-        )
-    starts, ends = np.array(sorted(panels), int).reshape(-1, 2).T
+        middle = np.searchsorted(x, (x[first] + x[end - 1]) / 2, side="right").clip(first + 1, end - 1)
+        del errors[first, end]
+        errors |= between(first, middle, end)
+
+    starts, ends = np.array(sorted(errors), int).reshape(-1, 2).T
     # Within a panel the order is free, and ascending rows read the weights in sequence.
     rows = np.concatenate([np.sort(panel) for panel in np.split(rows, starts[1:])]).astype(np.int32)
-    return PanelPlan(
-        rows, ends - starts, x[starts], x[ends - 1], logit[rows], np.asarray(category)[rows] == 1, features
-    )
+    events = np.asarray(category)[rows] == 1
+    return PanelPlan(rows, ends - starts, x[starts], x[ends - 1], logit[rows], events, features)
 
 
 def lay_out(plans: Sequence[PanelPlan], size: int) -> list[tuple[nodes.Panels, jax.Array]]:
     """Each plan's panels and the features at its nodes, all padded to one shape."""
-    block = int(np.clip(1 << (size // 64).bit_length(), 32, 1024))
-    rows = round_up(padded_part(max(int(round_up(plan.lengths, block).sum()) for plan in plans), size), block)
-    groups = 1 if device_memory() or rows <= 4 * _GROUP_ROWS else -(-rows // _GROUP_ROWS)
-    panels = next(count for count in _PANEL_COUNTS if count >= max(len(plan.lengths) for plan in plans))
-    return [_lay_out(plan, (groups, -(-rows // block // groups), block), panels) for plan in plans]
+    block = int(np.clip(1 << (size // 64).bit_length(), *_BLOCK_ROWS))
+    most_rows = max(int(round_up(plan.lengths, block).sum()) for plan in plans)
+    rows = round_up(padded_part(most_rows, size), block)
+    all_at_once = device_memory() or rows <= _FEWEST_GROUPS * _GROUP_ROWS
+    groups = 1 if all_at_once else math.ceil(rows / _GROUP_ROWS)
+    shape = groups, math.ceil(rows // block / groups), block
+    most_panels = max(len(plan.lengths) for plan in plans)
+    panels = next(count for count in _PANEL_COUNTS if count >= most_panels)
+    return [_lay_out(plan, shape, panels) for plan in plans]
 
 
 def _lay_out(plan: PanelPlan, shape: tuple[int, int, int], panels: int) -> tuple[nodes.Panels, jax.Array]:
-    padded = round_up(plan.lengths, shape[2])
-    panel = np.repeat(np.arange(len(padded), dtype=np.int32), plan.lengths)
-    place = np.arange(len(panel)) + (np.cumsum(padded - plan.lengths) - (padded - plan.lengths))[panel]
+    """Each panel is padded to whole blocks."""
+    groups, blocks, block = shape
+    padding = round_up(plan.lengths, block) - plan.lengths
+    panel = np.repeat(np.arange(len(padding), dtype=np.int32), plan.lengths)
+    padding_before = np.cumsum(padding) - padding
+    place = np.arange(len(panel)) + padding_before[panel]
 
     def placed(values: np.ndarray) -> np.ndarray:
-        grid = np.zeros((*values.shape[:-1], np.prod(shape)), values.dtype)
+        grid = np.zeros((*values.shape[:-1], math.prod(shape)), values.dtype)
         grid[..., place] = values
         return grid.reshape(*values.shape[:-1], *shape)
 
     width = np.where(plan.high > plan.low, plan.high - plan.low, np.inf)
-    position = (2 * plan.x - (plan.low + plan.high)[panel]) / width[panel]
+    position = placed((2 * plan.x - (plan.low + plan.high)[panel]) / width[panel])  # from -1 to 1 in each panel
+    sufficient = placed(plan.features(plan.x) * plan.events)
+    columns = np.empty((groups, blocks, nodes.NODES + len(sufficient), block))
     # T_0 is 1 on the filled places only, so that the recurrence leaves the padding 0.
-    extra, position = placed(plan.features(plan.x) * plan.events), placed(position)
-    columns = np.empty((*shape[:2], nodes.NODES + len(extra), shape[2]))
-    columns[:, :, 0], columns[:, :, 1] = placed(np.ones(len(panel))), position
+    columns[:, :, 0] = placed(np.ones(len(panel)))
+    columns[:, :, 1] = position
     for degree in range(2, nodes.NODES):
         columns[:, :, degree] = 2 * position * columns[:, :, degree - 1] - columns[:, :, degree - 2]
-    columns[:, :, nodes.NODES :] = np.moveaxis(extra, 0, 2)
-    points = np.pad(_nodes(plan.low[:, None], plan.high[:, None]), ((0, panels - len(padded)), (0, 0)))
-    laid_out = nodes.Panels(put(placed(plan.rows)), put(columns), put(placed(panel)[..., 0].copy()), put(points))
+    columns[:, :, nodes.NODES :] = np.moveaxis(sufficient, 0, 2)
+
+    points = np.zeros((panels, nodes.NODES))
+    points[: len(plan.lengths)] = _nodes(plan.low[:, None], plan.high[:, None])
+    membership = placed(panel)[..., 0].copy()
+    laid_out = nodes.Panels(put(placed(plan.rows)), put(columns), put(membership), put(points))
     return laid_out, put(plan.features(points.ravel()))
 
 

@@ -13,98 +13,101 @@ from recalibrax.host.base.display import Readable, data_frame, note_lines, numbe
 from recalibrax.host.base.errors import Note, UnreliableIntervalWarning
 from recalibrax.host.base.estimates import Estimate
 from recalibrax.host.bootstrap import intervals
+from recalibrax.host.bootstrap.explain import bootstrap_notes
+from recalibrax.host.bootstrap.intervals import Ends, IntervalMethod
 from recalibrax.host.bootstrap.run import Replicates
-from recalibrax.host.model.inference import Jackknife, cluster_count
-
-_FEWEST_IN_A_TAIL = 5
+from recalibrax.host.model.inference import Jackknife
 
 
 class Bootstrap(Readable):
-    """Replicates of a vector of estimates. Subclasses give the estimates their names and shapes."""
+    """Replicates of some estimates, and the intervals that they give (Efron and Tibshirani 1993).
 
+    Made by a result's `bootstrap` method. Each replicate resamples subjects or whole clusters, and refits the censoring
+    model. With few clusters the intervals are stretched as Wald's are, and with few events they are widened to hold
+    Wald's, so report `interval` and not quantiles of the draws.
+
+    Attributes:
+        replicates: How many were drawn, failures included.
+        level: The default confidence level, which is that of the result that was resampled.
+        scheme: How the case weights were drawn, or "supplied".
+        seed: The seed, or None for supplied weights.
+        target: What the predictions are meant to predict.
+
+    Example:
+        >>> import recalibrax as rx
+        >>> assessment = rx.assess([0.1] * 100 + [0.3] * 100, [1] * 8 + [0] * 92 + [1] * 20 + [0] * 80)
+        >>> boot = assessment.bootstrap(200, measures=["auc"])
+        >>> boot.replicates, boot.failures
+        (200, {})
+    """
+
+    # A subclass sets `_few_events`, may have a better `_remedy`, and names the estimates with the last four methods.
     _few_events: bool
+    _remedy = "Use the Wald intervals."
 
     def __init__(self, replicates: Replicates, estimates: np.ndarray, jackknife: Jackknife, level: float) -> None:
-        self._replicates, self._estimates, self._jackknife = replicates, estimates, jackknife
-        self.level, self.scheme, self.seed = level, replicates.scheme, replicates.seed
+        self._replicates = replicates
+        self._estimates = estimates
+        self._jackknife = jackknife
         self.replicates = len(replicates.values)
+        self.level = level
+        self.scheme = replicates.scheme
+        self.seed = replicates.seed
         self.target = replicates.outcome.target
 
     @cached_property
     def status(self) -> np.ndarray:
-        """An `rx.Status` code for each replicate."""
-        status = self._replicates.status
-        return np.take_along_axis(status, (status != Status.OK).argmax(1)[:, None], 1)[:, 0]
+        """A `Status` code for each replicate (replicates,): that of its first part to fail."""
+        of_parts = self._replicates.status
+        first_failure = (of_parts != Status.OK).argmax(1)
+        return of_parts[np.arange(self.replicates), first_failure]
 
     @property
     def ok(self) -> np.ndarray:
-        """Whether each replicate has all its estimates."""
+        """Whether each replicate (replicates,) has all its estimates."""
         return self.status == Status.OK
 
     @property
     def failures(self) -> dict[str, int]:
-        """The number of replicates without an estimate, by reason."""
-        return {
-            Status(code).name.lower(): int(count)
-            for code, count in enumerate(np.bincount(self.status))
-            if code and count
-        }
+        """The number of replicates without an estimate, by reason, such as {"separated": 3}."""
+        return {status.name.lower(): count for status, count in self._failures.items()}
 
     @property
     def notes(self) -> tuple[Note, ...]:
-        notes, failed = self._replicates.frame.notes(), int((~self.ok).sum())
-        if failed:
-            reasons = "; ".join(
-                f"{count:,} because {Status[name.upper()].reason}" for name, count in self.failures.items()
-            )
-            message = f"{failed:,} of {self.replicates:,} replicates failed to give an estimate: {reasons}."
-            if intervals.too_many_failed(failed, self.replicates, self.level):
-                advice = "Use the Wald intervals, a simpler form or Firth's fit."
-                notes.append(
-                    Note(
-                        "too_many_failed",
-                        f"{message} That is too many for a {percent(self.level)} interval to be trusted, so none is "
-                        f"given. {advice}",
-                    )
-                )
-            else:
-                notes.append(
-                    Note("failed_replicates", f"{message} Intervals use the others, so they are a little too narrow.")
-                )
-        if self.replicates * (1 - self.level) / 2 < _FEWEST_IN_A_TAIL * (1 - 1e-9):
-            message = (
-                f"{self.replicates:,} replicates are too few to place the ends of a {percent(self.level)} interval. "
-                "Use 2,000 or more."
-            )
-            notes.append(Note("few_replicates", message))
-        outcome = self._replicates.outcome
-        if outcome.few_clusters is not None:
-            message = (
-                f"Resampling {cluster_count(outcome)} understates the uncertainty, so the intervals "
-                "are widened as the Wald intervals are. Report them, not the spread of the draws."
-            )
-            notes.append(Note("few_clusters", message))
-        if self._few_events:
-            message = (
-                "Resampling so few events understates the uncertainty, so each interval holds the Wald interval too. "
-                "Report them, not the spread of the draws."
-            )
-            notes.append(Note("widened_intervals", message))
-        notes += outcome.censoring_notes
+        """What to know before quoting the intervals, and why any is missing."""
+        notes = bootstrap_notes(
+            self._replicates, self._failures, self.level, few_events=self._few_events, remedy=self._remedy
+        )
         return tuple(notes)
 
-    def interval(self, name: str, level: float | None = None, method: str = "percentile") -> tuple[Any, Any]:
-        """(lower, upper), by the "percentile" or the "bca" method. `level` defaults to that of the fit.
+    def interval(self, name: str, level: float | None = None, method: IntervalMethod = "percentile") -> tuple[Any, Any]:
+        """A confidence interval from the replicates.
 
-        When so many replicates failed that they could fill a tail, the ends are NaN, with a warning.
+        Args:
+            name: One of the keys of `draws`.
+            level: The confidence level; by default `self.level`.
+            method: "percentile", or "bca" to correct for bias and skewness (Efron 1987).
+
+        Returns:
+            (lower, upper), each shaped as the estimate is. When so many replicates failed that they could fill a
+            tail, they are NaN, with an `UnreliableIntervalWarning`.
         """
-        return self._interval(name, level, method, 0)
+        lower, upper = self._all_ends(name, level, method).values
+        return self._arrange(name, lower), self._arrange(name, upper)
 
-    def monte_carlo_error(self, name: str, level: float | None = None, method: str = "percentile") -> tuple[Any, Any]:
-        """The standard deviations of the two ends of `interval` over seeds."""
-        return self._interval(name, level, method, 1)
+    def monte_carlo_error(
+        self, name: str, level: float | None = None, method: IntervalMethod = "percentile"
+    ) -> tuple[Any, Any]:
+        """How far another seed would move the ends of `interval`, which takes the same arguments.
+
+        Returns:
+            The standard deviations of (lower, upper). Four times the replicates halve them.
+        """
+        lower, upper = self._all_ends(name, level, method).errors
+        return self._arrange(name, lower, spread=True), self._arrange(name, upper, spread=True)
 
     def rows(self) -> list[dict[str, Any]]:
+        """The rows of `to_frame`, as dictionaries."""
         rows = []
         for title, position in self._rows():
             (lower, upper), errors = self._ends(position, self.level, "percentile")
@@ -119,6 +122,7 @@ class Bootstrap(Readable):
         return data_frame(self.rows())
 
     def summary(self) -> str:
+        """The text that is printed: the table of `to_frame`, and the notes."""
         rows = [
             [
                 row["measure"],
@@ -134,41 +138,50 @@ class Bootstrap(Readable):
         table = text_table(["", "estimate", "se", f"{percent(self.level)} interval", "Monte Carlo error"], rows)
         return "\n".join([f"{self._title()}: {self.replicates:,} replicates, {how}", table, *note_lines(self.notes)])
 
-    def _title(self) -> str:
-        return "Bootstrap"
+    @property
+    def _failures(self) -> dict[Status, int]:
+        counts = np.bincount(self.status[~self.ok])
+        return {Status(code): int(count) for code, count in enumerate(counts) if count}
 
-    def _rows(self) -> list[tuple[str, int]]:
-        """The title and position of each estimate that the summary shows."""
-        raise NotImplementedError
-
-    def _positions(self, name: str) -> np.ndarray:
-        raise NotImplementedError
-
-    def _arrange(self, name: str, vector: np.ndarray, *, spread: bool = False) -> Any:
-        raise NotImplementedError
+    def _level_or_own(self, level: float | None) -> float:
+        return self.level if level is None else check_level(level)
 
     def _successful(self, position: int) -> np.ndarray:
         draws = self._replicates.values[:, position]
         return draws[~np.isnan(draws)]
 
-    def _ends(self, position: int, level: float, method: str) -> tuple[np.ndarray, np.ndarray]:
+    def _too_few_left(self, successes: int, level: float) -> bool:
+        return intervals.too_many_failed(self.replicates - successes, self.replicates, level)
+
+    def _all_ends(self, name: str, level: float | None, method: IntervalMethod) -> Ends:
+        """Arrays (2, estimates), filled in for the estimates that go by this `name`."""
+        check_choice("method", method, intervals.METHODS)
+        level = self._level_or_own(level)
+        positions = self._positions(name)
+        values, errors = np.zeros((2, 2, len(self._estimates)))
+        for position in positions:
+            values[:, position], errors[:, position] = self._ends(position, level, method)
+        # The estimates of one name fail together.
+        if len(positions) and not self.ok.all() and self._too_few_left(len(self._successful(positions[0])), level):
+            self._warn(level, stacklevel=4)
+        return Ends(values, errors)
+
+    def _ends(self, position: int, level: float, method: IntervalMethod) -> Ends:
         draws = self._successful(position)
-        if intervals.too_many_failed(self.replicates - len(draws), self.replicates, level):
-            return np.full(2, np.nan), np.full(2, np.nan)
-        estimate, bca = self._estimates[position], None
+        if self._too_few_left(len(draws), level):
+            return intervals.no_ends()
+        estimate = self._estimates[position]
+        bca = None
         if method == "bca":
             influence = self._replicates.frame.centred_totals(self._jackknife.influence[position])
             bca = estimate, intervals.acceleration(influence)
         ends, errors = intervals.interval(draws, level, bca)
-        extra = self._widening(position, level) - 1
-        ends = ends + extra * (ends - estimate)
+        factor = self._widening(position, level)
+        ends = ends + (factor - 1) * (ends - estimate)
         if self._few_events:
             lower, upper = self._wald_ends(position, level)
             ends = np.array([np.fmin(ends[0], lower), np.fmax(ends[1], upper)])
-        return ends, errors * (1 + extra)
-
-    def _wald_ends(self, position: int, level: float) -> tuple[float, float]:
-        raise NotImplementedError
+        return Ends(ends, errors * factor)
 
     def _widened(self, draws: np.ndarray, positions: np.ndarray, level: float) -> np.ndarray:
         """Joint draws of some estimates, stretched about them as far as any of their intervals is."""
@@ -181,24 +194,12 @@ class Bootstrap(Readable):
         if self._jackknife.left_out is None:
             return 1.0
         uncertainty = self._jackknife.select([position]).uncertainty(self._replicates.outcome)
-        clusters, plain, wide = (
-            self._jackknife.left_out.shape[1],
-            uncertainty.covariance,
-            uncertainty.interval_covariance,
-        )
-        inflation = np.fmax(clusters / (clusters - 1), (wide / plain).item() if plain.item() > 0 else np.nan)
+        clusters = self._jackknife.left_out.shape[1]
+        plain = uncertainty.covariance.item()
+        inflation = clusters / (clusters - 1)
+        if plain > 0:
+            inflation = np.fmax(inflation, uncertainty.interval_covariance.item() / plain)
         return float(np.sqrt(inflation) * uncertainty.multiplier(level) / special.ndtri((1 + level) / 2))
-
-    def _interval(self, name: str, level: float | None, method: str, which: int) -> tuple[Any, Any]:
-        check_choice("method", method, intervals.METHODS)
-        level = self.level if level is None else check_level(level)
-        ends = np.zeros((2, len(self._estimates)))
-        for position in self._positions(name):
-            ends[:, position] = self._ends(position, level, method)[which]
-        missing = np.isnan(self._replicates.values[:, self._positions(name)[:1]]).sum()
-        if not self.ok.all() and intervals.too_many_failed(int(missing), self.replicates, level):
-            self._warn(level, 4)
-        return self._arrange(name, ends[0], spread=bool(which)), self._arrange(name, ends[1], spread=bool(which))
 
     def _warn(self, level: float, stacklevel: int) -> None:
         message = (
@@ -206,3 +207,21 @@ class Bootstrap(Readable):
             "interval to be trusted, so its ends are NaN. See the bootstrap's `notes`."
         )
         warnings.warn(message, UnreliableIntervalWarning, stacklevel=stacklevel)
+
+    def _title(self) -> str:
+        return "Bootstrap"
+
+    def _rows(self) -> list[tuple[str, int]]:
+        """The title and position of each estimate that the summary shows."""
+        raise NotImplementedError
+
+    def _positions(self, name: str) -> np.ndarray:
+        """Those of the estimates that go by this `name`."""
+        raise NotImplementedError
+
+    def _arrange(self, name: str, vector: np.ndarray, *, spread: bool = False) -> Any:
+        """The entries for `name` in the shape that users see. A fixed entry has a `spread` of 0."""
+        raise NotImplementedError
+
+    def _wald_ends(self, position: int, level: float) -> tuple[float, float]:
+        raise NotImplementedError
