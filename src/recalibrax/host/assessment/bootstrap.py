@@ -8,7 +8,7 @@ import numpy as np
 
 from recalibrax.host.assessment.curve import Curve, read_curve_points
 from recalibrax.host.assessment.gap_intervals import gap_intervals
-from recalibrax.host.assessment.measured import GAPS, MEASURES, PARTS, POSITION, Measured, positions_of
+from recalibrax.host.assessment.measured import DEFINITION, GAPS, MEASURES, PARTS, POSITION, Measured, positions_of
 from recalibrax.host.assessment.transition import PreparedTransition
 from recalibrax.host.base.checks import check_choice
 from recalibrax.host.base.columns import Column
@@ -18,8 +18,6 @@ from recalibrax.host.bootstrap.intervals import Ends, IntervalMethod, no_ends
 from recalibrax.host.bootstrap.result import Bootstrap
 from recalibrax.host.bootstrap.run import Replicates
 from recalibrax.host.model.few_events import too_few
-
-_AT = {position: MEASURES[name] for name, position in POSITION.items()}
 
 
 class AssessedTransition(NamedTuple):
@@ -110,11 +108,11 @@ class AssessmentBootstrap(Bootstrap):
         return vector[POSITION[name]]
 
     def _wald_ends(self, position: int, level: float) -> tuple[float, float]:
-        estimate = self._measured.estimate(_AT[position].name, level)
+        estimate = self._measured.estimate(MEASURES[position], level)
         return estimate.lower, estimate.upper
 
     def _ends(self, position: int, level: float, method: IntervalMethod) -> Ends:
-        measure = _AT[position]
+        measure = DEFINITION[MEASURES[position]]
         if self._measured.on_boundary(measure.name):
             return no_ends()
         if measure.name in GAPS:

@@ -1,6 +1,6 @@
 """All of one transition's estimates, by name, whichever estimator made them.
 
-They lie in one vector, so that they have one covariance. Only this file knows where.
+They lie in one vector, so that they have one covariance. Only this file decides where.
 """
 
 from collections.abc import Iterable, Mapping
@@ -20,7 +20,8 @@ from recalibrax.host.base.estimates import Estimate
 from recalibrax.host.base.runtime import HoldsDeviceArrays
 from recalibrax.host.model.inference import Jackknife, Uncertainty
 
-MEASURES = {measure.name: measure for measure in TABLE}
+DEFINITION = {measure.name: measure for measure in TABLE}
+MEASURES = tuple(DEFINITION)
 LINE_MEASURES = names_in("line", "large")
 GAPS = names_in("gaps")
 
@@ -75,7 +76,7 @@ class Measured(HoldsDeviceArrays):
 
     def on_boundary(self, name: str) -> bool:
         """At the end of its scale no resample moves a value, so neither jackknife nor bootstrap gives an interval."""
-        measure = MEASURES[name]
+        measure = DEFINITION[name]
         low, high = measure.bounds
         return measure.scale != "plain" and bool(self.value(name) <= low or self.value(name) > high - _ROUNDING)
 
@@ -88,7 +89,7 @@ class Measured(HoldsDeviceArrays):
         if self.on_boundary(name):
             return Estimate(value, se, *np.full(2, np.nan))
         margin = self.uncertainty.margin(level)[POSITION[name]]
-        return Estimate(value, se, *_moved(value, np.array([-margin, margin]), MEASURES[name].scale))
+        return Estimate(value, se, *_moved(value, np.array([-margin, margin]), DEFINITION[name].scale))
 
 
 def gather(parts: Mapping[str, tuple[np.ndarray, Jackknife]], n: int) -> tuple[np.ndarray, Jackknife]:

@@ -9,7 +9,7 @@ import numpy as np
 from recalibrax.core.assessment import Replicated, ReplicatedOnNodes
 from recalibrax.core.status import Status
 from recalibrax.host.assessment.bootstrap import AssessedTransition, AssessmentBootstrap
-from recalibrax.host.assessment.measured import LENGTH, MEASURES, PARTS, POSITION, Measured
+from recalibrax.host.assessment.measured import DEFINITION, LENGTH, PARTS, POSITION, Measured
 from recalibrax.host.assessment.spline import COEFFICIENTS, FREE
 from recalibrax.host.base.checks import check_choice
 from recalibrax.host.base.columns import as_labels
@@ -18,7 +18,7 @@ from recalibrax.host.bootstrap.panels import PanelPlan, Probe, lay_out, plan_pan
 from recalibrax.host.bootstrap.run import Job, Request, run_bootstrap
 
 # What can be asked for, and the part that gives it.
-_PART_OF = {name: measure.part for name, measure in MEASURES.items()} | {"curve": "curve"}
+_PART_OF = {name: measure.part for name, measure in DEFINITION.items()} | {"curve": "curve"}
 
 # See `Job`.
 _QUICK_WIDTH_OF_A_SUMMARY = 2

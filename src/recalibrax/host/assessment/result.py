@@ -331,7 +331,7 @@ class Assessment(Readable, Mapping[str, Estimate]):
 
     @property
     def _names(self) -> tuple[str, ...]:
-        return LINE_MEASURES if self.estimator == "pseudo" else tuple(MEASURES)
+        return LINE_MEASURES if self.estimator == "pseudo" else MEASURES
 
     @cached_property
     def _gap_intervals(self) -> dict[str, np.ndarray]:

@@ -4,18 +4,16 @@ from collections.abc import Collection
 
 from recalibrax.core.assessment import Gaps, Scores
 from recalibrax.core.estimate import hold
-from recalibrax.core.measures import TABLE
 from recalibrax.core.statistics import Parameters
 from recalibrax.core.status import Status
 from recalibrax.host.assessment.floors import floored_uncertainty
+from recalibrax.host.assessment.measured import MEASURES as MEASURES
 from recalibrax.host.assessment.measured import PARTS, Measured, NestedFit, gather
 from recalibrax.host.assessment.spline import FREE
 from recalibrax.host.assessment.transition import PreparedTransition
 from recalibrax.host.base.runtime import in_float64, put
 from recalibrax.host.model.design import maximum_likelihood
 from recalibrax.host.model.inference import estimate_with_jackknife, jackknife
-
-MEASURES = tuple(measure.name for measure in TABLE)  # this estimator gives them all
 
 
 @in_float64()
