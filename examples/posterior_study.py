@@ -144,8 +144,8 @@ def sites_table(results):
 
 STUDIES = {
     "loss": Study(loss, loss_table, list(product(MISCALIBRATION, SIZES)), 30),
-    "coverage": Study(coverage, coverage_table, list(product(DESIGNS)), 600),
-    "calibration": Study(calibration, calibration_table, [("Normal",), ("default",)], 600),
+    "coverage": Study(coverage, coverage_table, list(product(DESIGNS)), 1000),
+    "calibration": Study(calibration, calibration_table, [("Normal",), ("default",)], 1600),
     "sites": Study(sites, sites_table, [(250,), (1000,)], 20),
 }
 

@@ -134,6 +134,5 @@ class Regression(NamedTuple):
         here = equation.expand(self.theta, uphill=True)
         # The cohort's scale tells a parameter that is held from one that these weights say nothing about.
         scale = self.equation.scale
-        inverse = invert(here.information, scale)
         unseen = ((equation.scale == 0) & (scale > 0)).any()
-        return self.report(jnp.where(inverse.singular | unseen, jnp.nan, self.theta + inverse.matrix @ here.score))
+        return self.report(jnp.where(unseen, jnp.nan, newton.one_step(self.theta, here, scale)))

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from recalibrax.core import cox, estimate, forms, likelihood, simulate, statistics
-from recalibrax.core.arrays import total_by
+from recalibrax.core.arrays import ascending_order, total_by
 from recalibrax.core.forms import Form
 from recalibrax.core.kaplan_meier import KaplanMeierModel
 from recalibrax.core.risk_sets import MOST_RISK_GROUPS, RiskSets, index_risk_sets
@@ -131,14 +131,12 @@ def _sets_by_state(onset: Array, stop: Array, lost: Array, groups: Array | None)
 def _untied_sets(stop: Array, lost: Array, groups: Array | None) -> RiskSets:
     """Simulated censoring times are never tied, so each subject's rank can be its slot.
 
-    XLA sorts one array of integers many times faster than anything else. Positive floats sort as their bits do. The
-    lowest bits, which matter least, carry the row numbers, and the highest the groups.
+    Positive floats sort as their bits do, and the highest bits of the key carry the groups.
     """
     groups = jnp.zeros(len(stop), jnp.int32) if groups is None else groups
     room = MOST_RISK_GROUPS.bit_length() - 1
     bits = lax.bitcast_convert_type(stop, jnp.int64) >> room | groups.astype(jnp.int64) << (63 - room)
-    low = (1 << (len(stop) - 1).bit_length()) - 1
-    order = lax.sort(bits & ~low | jnp.arange(len(stop), dtype=jnp.int64), is_stable=False) & low
+    order = ascending_order(bits)
     ranks = total_by(jnp.arange(len(stop), dtype=jnp.int32), order.astype(jnp.int32), len(stop))
     slot = ranks + groups + 1
     return RiskSets(jnp.ones(len(stop) + MOST_RISK_GROUPS, bool).at[slot].set(False), slot, lost)

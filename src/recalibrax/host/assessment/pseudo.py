@@ -64,6 +64,4 @@ def _status(prepared: PreparedTransition, name: str, found: Maximum) -> Status:
     flat_from_the_start = found.flat and found.evaluations == 1
     if flat_from_the_start or (name == "curve" and prepared.spline.problem):
         return Status.RANK_DEFICIENT
-    if found.flat:
-        return Status.SEPARATED
-    return Status.OK if found.converged else Status.NOT_CONVERGED
+    return Status(int(found.status))

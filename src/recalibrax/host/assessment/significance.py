@@ -55,7 +55,7 @@ def fault_test(prepared: PreparedTransition, measured: Measured, fault: FaultNam
         return chi_squared_test("likelihood-ratio", statistic, len(coefficients[added]))
 
     covariance = uncertainty.interval_covariance
-    if fault == "shape":  # the spline's terms rest on the few subjects at the ends, where the jackknife runs low
+    if fault != "level":  # these rest on the few subjects at the ends, where the jackknife runs low
         covariance = at_least(covariance, model_covariance(prepared, coefficients))
     free = slice(len(coefficients))
     naive = np.linalg.inv(np.asarray(measured.fits[fit].fitted.information)[free, free])

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ from recalibrax.core.quasi_newton import TOLERANCE
 from recalibrax.core.statistics import Parameters
 from recalibrax.host.base.runtime import device_memory, padded_part, put, round_up
 from recalibrax.host.data.outcome import Outcome
+from recalibrax.host.model.interpolation import chebyshev, in_blocks, nodes_between, places
 
 _PANEL_COUNTS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128)
 _GROUP_ROWS = 4096  # they fit in a CPU's cache
@@ -79,7 +81,7 @@ def plan_panels(
     cumulative = np.concatenate([[0], np.cumsum(outcome.total_weights[rows])])
 
     def error(first: int, end: int) -> float:
-        at_nodes = features(_nodes(x[first], x[end - 1]))
+        at_nodes = features(nodes_between(x[first], x[end - 1]))
         per_weight = max((probe.error(at_nodes) for probe in probes), default=0)
         return per_weight * (cumulative[end] - cumulative[first])
 
@@ -118,33 +120,20 @@ def lay_out(plans: Sequence[PanelPlan], size: int) -> list[tuple[nodes.Panels, j
 def _lay_out(plan: PanelPlan, shape: tuple[int, int, int], panels: int) -> tuple[nodes.Panels, jax.Array]:
     """Each panel is padded to whole blocks."""
     groups, blocks, block = shape
-    padding = round_up(plan.lengths, block) - plan.lengths
-    panel = np.repeat(np.arange(len(padding), dtype=np.int32), plan.lengths)
-    padding_before = np.cumsum(padding) - padding
-    place = np.arange(len(panel)) + padding_before[panel]
-
-    def placed(values: np.ndarray) -> np.ndarray:
-        grid = np.zeros((*values.shape[:-1], math.prod(shape)), values.dtype)
-        grid[..., place] = values
-        return grid.reshape(*values.shape[:-1], *shape)
+    panel = np.repeat(np.arange(len(plan.lengths), dtype=np.int32), plan.lengths)
+    placed = partial(in_blocks, place=places(plan.lengths, round_up(plan.lengths, block)), shape=shape)
 
     width = np.where(plan.high > plan.low, plan.high - plan.low, np.inf)
     position = placed((2 * plan.x - (plan.low + plan.high)[panel]) / width[panel])  # from -1 to 1 in each panel
     sufficient = placed(plan.features(plan.x) * plan.events)
     columns = np.empty((groups, blocks, nodes.NODES + len(sufficient), block))
     # T_0 is 1 on the filled places only, so that the recurrence leaves the padding 0.
-    columns[:, :, 0] = placed(np.ones(len(panel)))
-    columns[:, :, 1] = position
-    for degree in range(2, nodes.NODES):
-        columns[:, :, degree] = 2 * position * columns[:, :, degree - 1] - columns[:, :, degree - 2]
+    for degree, term in enumerate(chebyshev(position, placed(np.ones(len(panel))))):
+        columns[:, :, degree] = term
     columns[:, :, nodes.NODES :] = np.moveaxis(sufficient, 0, 2)
 
     points = np.zeros((panels, nodes.NODES))
-    points[: len(plan.lengths)] = _nodes(plan.low[:, None], plan.high[:, None])
+    points[: len(plan.lengths)] = nodes_between(plan.low[:, None], plan.high[:, None])
     membership = placed(panel)[..., 0].copy()
     laid_out = nodes.Panels(put(placed(plan.rows)), put(columns), put(membership), put(points))
     return laid_out, put(plan.features(points.ravel()))
-
-
-def _nodes(low: np.ndarray, high: np.ndarray) -> np.ndarray:
-    return (low + high) / 2 + (high - low) / 2 * nodes.POSITIONS

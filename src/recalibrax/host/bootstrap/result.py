@@ -18,6 +18,8 @@ from recalibrax.host.bootstrap.intervals import Ends, IntervalMethod
 from recalibrax.host.bootstrap.run import Replicates
 from recalibrax.host.model.inference import Jackknife
 
+_TOO_FEW_TO_RESAMPLE = 5  # clusters: their resamples take too few values to have tails
+
 
 class Bootstrap(Readable):
     """Replicates of some estimates, and the intervals that they give (Efron and Tibshirani 1993).
@@ -178,7 +180,7 @@ class Bootstrap(Readable):
         ends, errors = intervals.interval(draws, level, bca)
         factor = self._widening(position, level)
         ends = ends + (factor - 1) * (ends - estimate)
-        if self._few_events:
+        if self._few_events or (self._replicates.outcome.few_clusters or np.inf) < _TOO_FEW_TO_RESAMPLE:
             lower, upper = self._wald_ends(position, level)
             ends = np.array([np.fmin(ends[0], lower), np.fmax(ends[1], upper)])
         return Ends(ends, errors * factor)
