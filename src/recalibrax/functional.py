@@ -5,7 +5,7 @@ or a fit that does not exist, gives NaN in its own lane only.
 """
 
 from recalibrax.core.recalibration import Coefficients, Recalibration
-from recalibrax.core.simulate import competing_risks, illness_death
+from recalibrax.core.simulate import DrawnCohort, competing_risks, illness_death
 from recalibrax.core.status import Status
 from recalibrax.host.tools.functional import (
     calibration_penalty,
@@ -21,6 +21,7 @@ from recalibrax.host.tools.functional import (
 
 __all__ = [
     "Coefficients",
+    "DrawnCohort",
     "Recalibration",
     "Status",
     "calibration_penalty",

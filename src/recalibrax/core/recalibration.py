@@ -34,10 +34,20 @@ class Options(NamedTuple):
 
 
 class Recalibration(NamedTuple):
-    """`intercept` and `slope` are scalars for one column of predictions, else (K,) and (K, K).
+    """A fitted update as a pytree. `Recalibration(intercept, slope)` makes one of your own.
 
-    `loglik` is the weighted log-likelihood without any penalty. All three are NaN unless `status` is `Status.OK`.
-    `Recalibration(intercept, slope)` makes an update of your own.
+    Attributes:
+        intercept: A scalar for one column of predictions, else (K,). NaN unless the fit is `ok`, as are the next two.
+        slope: A scalar for one column, else (K, K): entry [j, l] multiplies log-ratio l in the log odds of j.
+        loglik: The weighted log-likelihood, without any penalty.
+        status: A `Status` code, as an integer array.
+        structural: The categories that may be predicted exactly 0.
+
+    Example:
+        >>> from recalibrax import functional
+        >>> fit = functional.recalibrate([0.1, 0.1, 0.3, 0.3], [0, 0, 0, 0], [8.0, 92.0, 20.0, 80.0])
+        >>> print(fit.ok, fit.slope, Status(int(fit.status)).reason)
+        False nan a category was never observed
     """
 
     intercept: Any
@@ -53,7 +63,21 @@ class Recalibration(NamedTuple):
 
 
 class Coefficients(NamedTuple):
-    """A number for each intercept and slope, shaped as they are; influence values have a last axis of subjects."""
+    """A number for each coefficient, such as its standard error. Influence values add a last axis of subjects.
+
+    Attributes:
+        intercept: A scalar for one column of predictions, else (K,).
+        slope: A scalar for one column, else (K, K).
+
+    Example:
+        >>> import jax.numpy as jnp
+        >>> from recalibrax import functional
+        >>> risk = jnp.array([0.1] * 100 + [0.3] * 100)
+        >>> category = jnp.array([1] * 8 + [0] * 92 + [1] * 20 + [0] * 80)
+        >>> intercept, slope = functional.influence(risk, category)
+        >>> slope.shape
+        (200,)
+    """
 
     intercept: Array
     slope: Array

@@ -17,32 +17,86 @@ _RATE_TOLERANCE_POWER = 0.25  # of the machine epsilon
 
 
 class Scenario(NamedTuple):
-    """The numbers that shape a cohort. They may be traced, so one compilation serves every scenario."""
+    """The numbers that shape a cohort, from `rx.simulate.scenario`.
 
-    risks: Any  # (K,): each destination's risk for a typical subject
-    intercept: Any  # (K,); with `slope`, the recalibration that takes the predictions to the true risks
-    slope: Any  # (K, K)
-    spread: Any  # the standard deviation of each true log odds, or log hazard
-    censored: Any  # the expected share censored before the horizon
-    dependence: Any  # the log hazard ratio of censoring for one standard deviation of the first covariate
-    correlation: Any  # of the latent normal variables, within a cluster
+    They may be traced, so one compilation serves every scenario.
+
+    Attributes:
+        risks: Each destination's risk (K,) for a typical subject.
+        intercept: (K,). With `slope`, it is the recalibration that takes the predictions to the true risks.
+        slope: (K, K).
+        spread: The standard deviation of each true log odds, or log hazard.
+        censored: The expected share censored before the horizon.
+        dependence: The log hazard ratio of censoring for one standard deviation of the first covariate.
+        correlation: That of the latent normal variables within a cluster.
+
+    Example:
+        >>> import recalibrax as rx
+        >>> rx.simulate.scenario([0.2, 0.1], intercept=-0.3).intercept.tolist()
+        [-0.3, -0.3]
+    """
+
+    risks: Any
+    intercept: Any
+    slope: Any
+    spread: Any
+    censored: Any
+    dependence: Any
+    correlation: Any
 
 
 class DrawnCohort(NamedTuple):
-    predictions: Array  # (n, K + 1), the reference first
-    truth: Array  # (n, K + 1)
-    category: Array  # (n,); what the status at the horizon would be without censoring
-    time: Array  # (n,); when follow-up ends
-    event: Array  # (n,); how it ends: a destination, or 0 for a censoring
-    covariates: Array  # (n, covariates); the first drives the risks, and the censoring if that is dependent
-    cluster: Array  # (n,)
-    onset: Array | None = None  # (n,); for illness-death, when illness was seen to begin, or infinity
+    """A simulated cohort as a pytree of arrays.
+
+    Attributes:
+        predictions: The predicted risks (n, K + 1), the reference first.
+        truth: The true risks (n, K + 1).
+        category: What the status at the horizon would be without censoring (n,).
+        time: When follow-up ends (n,).
+        event: How it ends (n,): a destination, or 0 for a censoring.
+        covariates: (n, covariates). The first drives the risks, and the censoring if that is dependent.
+        cluster: Each subject's cluster (n,).
+        onset: For illness-death, when illness was seen to begin (n,), or infinity.
+
+    Example:
+        >>> import recalibrax as rx
+        >>> draw = jax.jit(competing_risks, static_argnames="n")
+        >>> cohort = draw(jax.random.key(0), rx.simulate.scenario([0.2, 0.1]), n=256)
+        >>> cohort.truth.shape, cohort.time.shape
+        ((256, 3), (256,))
+    """
+
+    predictions: Array
+    truth: Array
+    category: Array
+    time: Array
+    event: Array
+    covariates: Array
+    cluster: Array
+    onset: Array | None = None
 
 
 def competing_risks(
     key: Array, scenario: Scenario, n: int, *, covariates: int = 1, cluster_size: int = 1
 ) -> DrawnCohort:
-    """First transitions to K destinations, with event times uniform before the horizon."""
+    """Draw first transitions to K destinations, with event times uniform before the horizon of 1.
+
+    Args:
+        key: A JAX random key. Map over keys for a batch of cohorts.
+        scenario: From `rx.simulate.scenario`. It may be traced, whereas the three sizes below are static.
+        n: The number of subjects.
+        covariates: How many standard normal covariates to draw. Only the first drives the risks.
+        cluster_size: The number of consecutive subjects in each cluster.
+
+    Returns:
+        A `DrawnCohort`, in the dtype of the scenario's risks.
+
+    Example:
+        >>> import recalibrax as rx
+        >>> draw = jax.jit(competing_risks, static_argnames="n")
+        >>> draw(jax.random.key(0), rx.simulate.scenario([0.2, 0.1], slope=0.8), n=256).predictions.shape
+        (256, 3)
+    """
     scenario = _in_one_dtype(scenario)
     count = len(scenario.risks)
     normals, uniforms, cluster = _noise(key, scenario, n, count + covariates + 1, cluster_size)
@@ -65,10 +119,26 @@ def competing_risks(
 def illness_death(
     key: Array, scenario: Scenario, n: int, ill_dropout: Any = 1.0, *, covariates: int = 1, cluster_size: int = 1
 ) -> DrawnCohort:
-    """The state occupied (0 healthy, 1 ill, 2 dead) under constant hazards.
+    """Draw the state occupied at the horizon of 1 (0 healthy, 1 ill, 2 dead), under constant hazards.
 
-    `scenario.risks` are a typical subject's chances of leaving health for illness and for death. Illness doubles a
-    typical subject's hazard of death, and multiplies the hazard of dropping out by `ill_dropout`.
+    Illness doubles a typical subject's hazard of death.
+
+    Args:
+        key: A JAX random key. Map over keys for a batch of cohorts.
+        scenario: Its two `risks` are a typical subject's chances of leaving health for illness and for death.
+        n: The number of subjects. It is static, as are `covariates` and `cluster_size`.
+        ill_dropout: How many times as fast the ill drop out as the healthy.
+        covariates: How many standard normal covariates to draw. Only the first drives the risks.
+        cluster_size: The number of consecutive subjects in each cluster.
+
+    Returns:
+        A `DrawnCohort` with the `onset` of illness. Its `event` is 2 for a death and 0 for a censoring.
+
+    Example:
+        >>> import recalibrax as rx
+        >>> draw = jax.jit(illness_death, static_argnames="n")
+        >>> draw(jax.random.key(0), rx.simulate.scenario([0.35, 0.15]), n=256).onset.shape
+        (256,)
     """
     scenario = _in_one_dtype(scenario)
     ill_dropout = jnp.asarray(ill_dropout, scenario.risks.dtype)

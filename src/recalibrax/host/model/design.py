@@ -15,6 +15,7 @@ from recalibrax.core.statistics import ReportedScale
 from recalibrax.host.base.errors import InputError
 from recalibrax.host.base.limits import MAX_FIRTH_PARAMETERS, require_memory
 from recalibrax.host.base.runtime import compiled, in_float64, put
+from recalibrax.host.base.terms import feature
 from recalibrax.host.data.outcome import Outcome
 from recalibrax.host.data.predictions import Predictions
 from recalibrax.host.model.layout import NAMES as NAMES
@@ -87,7 +88,7 @@ def check_size(layout: Layout, outcome: Outcome, firth: bool = False) -> None:
     if firth and count > MAX_FIRTH_PARAMETERS:
         raise InputError(
             f"Firth's fit is limited to {MAX_FIRTH_PARAMETERS} parameters, and this model has {count}. Use a simpler "
-            "form or rx.posterior."
+            f"form or {feature('posterior')}."
         )
     per_row = (categories**2 + width**2 + 6 * categories) * (count if firth else 1) + count
     what = f"A fit of {count:,} parameters to {outcome.n:,} subjects in {categories} categories"

@@ -5,6 +5,7 @@ import numpy as np
 from recalibrax.core.status import Status
 from recalibrax.host.base.errors import Note, listing, plural
 from recalibrax.host.base.limits import MAX_FIRTH_PARAMETERS
+from recalibrax.host.base.terms import feature, setting
 from recalibrax.host.data.cohort_summary import CohortSummary
 from recalibrax.host.model.few_events import EVENTS_PER_PARAMETER, too_few
 from recalibrax.host.model.layout import Layout
@@ -14,7 +15,7 @@ FEW_DISTINCT = 10
 NARROW = 0.2  # standard deviation of a log-ratio
 EXTREME = 5.0
 
-_SHRINK = "the shrunken update (rx.update)"
+_SHRINK = f"the shrunken update ({feature('update')})"
 
 
 def has_few_events(layout: Layout, cohort: CohortSummary) -> bool:
@@ -81,7 +82,7 @@ def _spread_notes(layout: Layout, log_ratios: np.ndarray) -> list[Note]:
         message = (
             f"The predictions for {layout.coding.categories[1 + spread.argmin()]!r} vary little (the standard "
             f"deviation of their log odds is {spread.min():.2g}), so they say little about a slope. Consider "
-            "form='intercept'."
+            f"{setting('form', 'intercept')}."
         )
         notes.append(Note("narrow_range", message))
     return notes
@@ -103,8 +104,8 @@ def _simpler_forms(layout: Layout) -> str:
     names = layout.definition.simpler
     if layout.coding.single:
         names = names[-1:]
-    *others, last = map(repr, names)
-    return f"a simpler form ({', '.join(others)} or {last})" if others else f"form={last}"
+    *others, last = names
+    return f"a simpler form ({listing(others)} or {last!r})" if others else setting("form", last)
 
 
 def why_not_estimable(status: Status, layout: Layout, cohort: CohortSummary) -> str:
@@ -123,7 +124,8 @@ def why_not_estimable(status: Status, layout: Layout, cohort: CohortSummary) -> 
         simpler = _simpler_forms(layout)
         return f"No unique estimate exists, because the design is rank deficient: {cause}. Use {simpler}, or {_SHRINK}."
     if status == Status.SEPARATED:
-        firth = "Firth's fit (firth=True)" if len(layout.ideal) <= MAX_FIRTH_PARAMETERS else "a simpler form"
+        allows_firth = len(layout.ideal) <= MAX_FIRTH_PARAMETERS
+        firth = f"Firth's fit ({setting('firth', True)})" if allows_firth else "a simpler form"
         return (
             "No maximum-likelihood estimate exists, because the outcomes are separated by the predictions "
             f"(completely, or but for ties), so a coefficient runs to infinity. Use {_SHRINK}, or {firth}."

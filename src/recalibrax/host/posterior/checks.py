@@ -11,6 +11,7 @@ from recalibrax.host.base.display import Readable, note_lines, number, percent, 
 from recalibrax.host.base.errors import Note, listing
 from recalibrax.host.base.limits import MAX_SEED
 from recalibrax.host.base.runtime import in_float64
+from recalibrax.host.base.terms import feature
 from recalibrax.host.model.apply import update
 from recalibrax.host.posterior.data import PosteriorData
 from recalibrax.host.posterior.record import PosteriorRecord
@@ -27,13 +28,36 @@ _TIED = 1e-12  # proportions this close differ only by rounding
 
 @dataclass(frozen=True, eq=False, repr=False)
 class PredictiveCheck(Readable):
-    """Weighted proportions (categories, bins), in bins of each category's predicted risk. An empty bin is NaN."""
+    """Observed proportions beside simulated ones, from `Posterior.predictive_check`.
+
+    The proportions are weighted, and in bins of each category's predicted risk; an empty bin is NaN. One far outside
+    its `bounds` means that the form cannot fit the data or, in a check of the prior, that the prior is too narrow.
+
+    Attributes:
+        kind: "posterior" or "prior", whichever the outcomes were simulated from.
+        categories: The labels along the axis of categories.
+        predicted: The mean of the original predictions (categories, bins).
+        observed: The observed proportions (categories, bins).
+        replicated: The simulated ones (replicates, categories, bins).
+        level: The share of the replicates that lie within the `bounds`.
+
+    Example:
+        >>> import recalibrax as rx
+        >>> risk = [0.1] * 100 + [0.3] * 100
+        >>> died = [1] * 8 + [0] * 92 + [1] * 20 + [0] * 80
+        >>> post = rx.posterior(risk, died, method="laplace")
+        >>> check = post.predictive_check(bins=2)
+        >>> check.observed.round(2).tolist()
+        [[0.08, 0.2]]
+        >>> check.notes
+        ()
+    """
 
     kind: str
     categories: tuple[Label, ...]
-    predicted: np.ndarray  # the mean of the original predictions
+    predicted: np.ndarray
     observed: np.ndarray
-    replicated: np.ndarray  # (replicates, categories, bins)
+    replicated: np.ndarray
     level: float
 
     @property
@@ -50,16 +74,18 @@ class PredictiveCheck(Readable):
 
     @property
     def notes(self) -> tuple[Note, ...]:
+        """A note if a `tail_probability` is below 0.05 divided by the number of them."""
         tails = self.tail_probability
         misfit = (tails < _SURPRISING / np.isfinite(tails).sum()).any(1)
-        remedy = (
-            "Widen the prior." if self.kind == "prior" else "Try a richer form, and look at the curve from rx.assess."
-        )
+        remedy = f"Try a richer form, and look at the curve from {feature('assess')}."
+        if self.kind == "prior":
+            remedy = "Widen the prior."
         labels = listing(np.array(self.categories, object)[misfit])
         message = f"The {self.kind} rarely gives what was observed for {labels}. {remedy}"
         return (Note("predictive_misfit", message),) if misfit.any() else ()
 
     def summary(self) -> str:
+        """A row for each category and bin, as the text that printing shows."""
         bounds = self.bounds
         tails = self.tail_probability
         rows = [

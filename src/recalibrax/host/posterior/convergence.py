@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from recalibrax.host.base.errors import Note, plural
+from recalibrax.host.base.terms import argument, setting
 
 MAX_RHAT = 1.01
 MIN_ESS = 400
@@ -18,23 +19,50 @@ _LARGEST_EXPONENT = 700  # beyond it, exp overflows
 
 @dataclass(frozen=True)
 class Diagnostics:
-    """The worst value over all parameters and scales. None where a check does not apply to the method."""
+    """How far a posterior's draws can be trusted, from `Posterior.diagnostics`.
 
-    method: str  # the one that made the draws
-    ess: float  # the effective sample size: in the bulk for NUTS, else of the importance weights
+    Each figure is the worst over all parameters and scales, and None where it does not apply to the method.
+
+    Attributes:
+        method: The one that made the draws, which is "nuts" if a Laplace approximation was given up.
+        ess: The effective sample size: in the bulk for NUTS, else of the importance weights. It should reach 400.
+        tail_ess: That in the 5% tails, where the intervals end. It should reach 400 too.
+        rhat: The rank-normalised split R-hat. Above 1.01 the chains disagree.
+        divergences: The number of divergent transitions. With any, the draws may miss part of the posterior.
+        attempts: How often NUTS ran, with smaller steps each time.
+        pareto_k: The tail index of an approximation's importance weights. Above 0.7 they cannot correct it.
+
+    References:
+        Vehtari, Gelman, Simpson, Carpenter and Bürkner (2021). Rank-normalization, folding, and localization: an
+            improved R-hat for assessing convergence of MCMC. Bayesian Analysis 16, 667-718.
+
+    Example:
+        >>> import recalibrax as rx
+        >>> risk = [0.1] * 100 + [0.3] * 100
+        >>> died = [1] * 8 + [0] * 92 + [1] * 20 + [0] * 80
+        >>> post = rx.posterior(risk, died, method="laplace")
+        >>> post.diagnostics.method, post.diagnostics.trusted
+        ('laplace', True)
+    """
+
+    method: str
+    ess: float
     tail_ess: float | None = None
     rhat: float | None = None
     divergences: int | None = None
     attempts: int = 1
-    pareto_k: float | None = None  # under NUTS, that of a Laplace approximation which was given up
+    pareto_k: float | None = None
 
     @property
     def trusted(self) -> bool:
-        """Whether an approximation's importance weights are."""
+        """Whether an approximation passed its check. It says nothing of NUTS, for which see `notes`."""
         return self.pareto_k is not None and self.pareto_k <= MAX_PARETO_K
 
     def worth_repeating(self, draws: int) -> bool:
-        """A short run has a noisy R-hat and a small effective size however well it is tuned."""
+        """Whether a run of this many `draws` diverged or mixed so poorly that smaller steps could help.
+
+        A short run has a noisy R-hat and a small effective size however well it is tuned.
+        """
         return bool(self.divergences) or self.ess < draws / 20
 
     def __str__(self) -> str:
@@ -48,13 +76,17 @@ class Diagnostics:
         return f"{name}, importance resampled; Pareto k {self.pareto_k:.2f}, effective sample size {self.ess:,.0f}"
 
     def notes(self) -> list[Note]:
+        """A note for each check that failed. The posterior's own `notes` include them."""
         notes = []
         if self.pareto_k is not None and not self.trusted:
             failed = f"failed its check (Pareto k is {self.pareto_k:.2f}, above {MAX_PARETO_K})"
             if self.method == "nuts":
                 notes.append(Note("laplace_replaced", f"The Laplace approximation {failed}, so NUTS made the draws."))
             else:
-                message = f"The approximation {failed}, so its intervals are rough. Confirm them with method='nuts'."
+                message = (
+                    f"The approximation {failed}, so its intervals are rough. "
+                    f"Confirm them with {setting('method', 'nuts')}."
+                )
                 return [Note("pareto_k", message)]
         if self.divergences:
             message = (
@@ -64,13 +96,14 @@ class Diagnostics:
             notes.append(Note("divergences", message))
         if self.rhat is not None and self.rhat > MAX_RHAT:
             message = (
-                f"The chains disagree: the largest R-hat is {self.rhat:.3f}, above {MAX_RHAT}. Ask for more `draws`."
+                f"The chains disagree: the largest R-hat is {self.rhat:.3f}, above {MAX_RHAT}. "
+                f"Ask for more {argument('draws')}."
             )
             notes.append(Note("rhat", message))
         if (fewest := min(self.ess, self.tail_ess or np.inf)) < MIN_ESS:
             message = (
                 f"The smallest effective sample size is {fewest:,.0f}, below {MIN_ESS}, so the ends of the intervals "
-                "are imprecise. Ask for more `draws`."
+                f"are imprecise. Ask for more {argument('draws')}."
             )
             notes.append(Note("low_ess", message))
         return notes

@@ -12,6 +12,7 @@ from recalibrax.host.base.errors import InputError
 from recalibrax.host.base.extras import import_extra
 from recalibrax.host.base.limits import require_memory
 from recalibrax.host.base.storage import write_atomically
+from recalibrax.host.base.terms import feature
 from recalibrax.host.model.apply import summarise_draws
 from recalibrax.host.model.layout import BEND
 from recalibrax.host.posterior import checks
@@ -107,12 +108,12 @@ def _pointwise(record: PosteriorRecord, data: PosteriorData) -> np.ndarray:
     if set(record.adjustment) != {"none"}:
         raise InputError(
             "Pointwise log-likelihoods and LOO hold only without censoring weights, sampling weights and clusters. "
-            "Use rx.cross_validate, or with groups `performance()`."
+            f"Use {feature('cross_validate')}, or with groups `performance()`."
         )
     kept = data.outcome.kept
     chains, draws, _ = record.values.shape
     what = f"The log-likelihood of {kept.sum():,} subjects under {chains * draws:,} draws"
-    require_memory(40 * chains * draws * kept.sum(), what, "Use rx.cross_validate.")
+    require_memory(40 * chains * draws * kept.sum(), what, f"Use {feature('cross_validate')}.")
     codes = None if data.groups is None else data.groups.codes[kept]
     category = data.coded.category[kept]
     probabilities = data.coded.probabilities[:, kept]

@@ -36,15 +36,49 @@ def posterior(
     floor: float | None = None,
     level: float = 0.95,
 ) -> Posterior:
-    """The posterior of the model that `recalibrate` fits, shrunk towards no update.
+    """The posterior of the model that `recalibrate` fits, under a prior centred on no update.
 
-    `prior=None` learns the amount of shrinkage from the data; see `rx.priors` for the others. `groups` gives each
-    row's site: every site then has its own update, partially pooled, and its own censoring model. Under weights or
-    clusters the likelihood is adjusted so that the intervals keep their coverage. A posterior exists under
+    Use it for intervals around a shrunken update, for updated risks or for the differences between sites. Under weights
+    or clusters the likelihood is adjusted so that the intervals keep their coverage. A posterior exists under
     separation, and with a category that was never observed.
 
-    `method` is "nuts", "laplace" (checked and corrected by importance sampling, and replaced by NUTS if the check
-    fails) or "variational". Each gives `chains` times `draws` draws, which depend only on the data and the `seed`.
+    Args:
+        predictions: One column (n,), a mapping or frame of category to column, or a matrix (n, K + 1).
+        outcome: An `Outcome`, or a column (n,) of labels that are all known.
+        event: The label that a single column is the risk of. It may be left out if the only event is 1 or True.
+        form: The richest slope that the update may take: "intercept", "common", "diagonal" or "full".
+        prior: One of `rx.priors`, or a NumPyro model. None learns the amount of shrinkage from the data.
+        groups: Each row's site (n,). Every site then has a partially pooled update and its own censoring model.
+        method: "nuts"; "laplace", which is quicker, is corrected by importance sampling, and gives way to NUTS if
+            that fails its check; or "variational", which gives a note instead.
+        draws: The number of draws in each chain.
+        chains: The number of chains.
+        seed: The draws depend only on the data, the arguments and this.
+        categories: The labels of a matrix's columns.
+        reference: The category that log-ratios are taken against.
+        structural: The categories that may be exactly 0 in some rows, and stay so.
+        floor: Smaller predictions are raised to this.
+        level: The probability of the equal-tailed credible intervals.
+
+    Returns:
+        A `Posterior`. Its `notes` say if the draws cannot be trusted. Shrinkage flatters the predictions, so judge
+        them with `assess`.
+
+    References:
+        Hoffman and Gelman (2014). The No-U-Turn sampler: adaptively setting path lengths in Hamiltonian Monte Carlo.
+            Journal of Machine Learning Research 15, 1593-1623.
+        Vehtari, Simpson, Gelman, Yao and Gabry (2024). Pareto smoothed importance sampling. Journal of Machine
+            Learning Research 25(72), 1-58.
+
+    Example:
+        The intercept lies between that of maximum likelihood, -0.72, and the 0 of no update.
+
+        >>> import recalibrax as rx
+        >>> risk = [0.1] * 100 + [0.3] * 100
+        >>> died = [1] * 8 + [0] * 92 + [1] * 20 + [0] * 80
+        >>> post = rx.posterior(risk, died, method="laplace")
+        >>> print(-0.72 < post.intercept < 0)
+        True
     """
     check_choice("form", form, FORMS)
     check_choice("method", method, METHODS)

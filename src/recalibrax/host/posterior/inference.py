@@ -13,6 +13,7 @@ from recalibrax.host.base.columns import Factor
 from recalibrax.host.base.errors import InputError, Note
 from recalibrax.host.base.limits import require_memory
 from recalibrax.host.base.runtime import in_float64
+from recalibrax.host.base.terms import argument, feature, setting
 from recalibrax.host.data.cohort_summary import CohortSummary, describe_cohort
 from recalibrax.host.data.outcome import Outcome
 from recalibrax.host.data.predictions import Predictions
@@ -152,15 +153,16 @@ def _check_request(layout: Layout, outcome: Outcome, groups: Factor | None, prio
     if count > MAX_PARAMETERS:
         raise InputError(
             f"A posterior is limited to {MAX_PARAMETERS} parameters, and this model has {count:,}. "
-            "Use form='diagonal', or merge categories."
+            f"Use {setting('form', 'diagonal')}, or merge categories."
         )
     if sites and isinstance(prior, NumPyro):
         raise InputError(
-            "A NumPyro prior cannot be combined with `groups`. Use rx.priors.Normal or rx.priors.Adaptive."
+            f"A NumPyro prior cannot be combined with {argument('groups')}. Use rx.priors.Normal or rx.priors.Adaptive."
         )
     check_size(layout, outcome)
     needed = 8 * count * (sites + 1) * (8 * draws + 20 * count)
-    require_memory(needed, f"Keeping {draws:,} draws of {count * (sites + 1):,} parameters", "Ask for fewer `draws`.")
+    what = f"Keeping {draws:,} draws of {count * (sites + 1):,} parameters"
+    require_memory(needed, what, f"Ask for fewer {argument('draws')}.")
 
 
 def _share_pulled(maximum: np.ndarray, information: np.ndarray, mean: np.ndarray) -> float:
@@ -177,7 +179,7 @@ def _notes(
     if all(cohort.counts) and not exists and groups is None:
         message = (
             "The likelihood has no unique maximum (the outcomes are separated, or the design is rank deficient), so "
-            "the prior alone bounds part of the update. See `prior_sensitivity()`."
+            f"the prior alone bounds part of the update. See {feature('prior_sensitivity', '`prior_sensitivity()`')}."
         )
         notes.append(Note("prior_dominates", message))
     if groups is not None and len(groups.levels) < _FEW_GROUPS:

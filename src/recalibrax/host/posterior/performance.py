@@ -24,13 +24,35 @@ SETTINGS = ("no_update", "within_site", "new_site")
 
 @dataclass(frozen=True, eq=False, repr=False)
 class GroupPerformance(Readable):
-    """Weighted held-out scores, lower being better. The keys are "no_update", "within_site" and "new_site"."""
+    """Held-out scores of a posterior with groups, from `Posterior.performance`. Lower is better.
+
+    The scores have the keys "no_update"; "within_site", for new subjects at the fitted sites; and "new_site", for a
+    site that was left out of the fit. An update can help at the first and harm at the second.
+
+    Attributes:
+        groups: The sites' labels.
+        log_loss: The weighted mean log loss.
+        brier: The weighted Brier score.
+        log_loss_by_group: Each site's log loss (G,); NaN for one too small to have figures of its own.
+        change: The change in log loss from no update, with the sites as the independent units.
+        folds: The number of folds inside every site.
+        level: The confidence level of the `change`, whose intervals are approximate.
+        notes: What to know about the censoring model.
+
+    Example:
+        >>> import recalibrax as rx
+        >>> risk = [0.1] * 100 + [0.3] * 100
+        >>> died = [1] * 8 + [0] * 92 + [1] * 20 + [0] * 80
+        >>> post = rx.posterior(risk, died, groups=["north", "south"] * 100, method="laplace")
+        >>> list(post.performance(folds=2).recommended)
+        ['within_site', 'new_site']
+    """
 
     groups: tuple[Label, ...]
     log_loss: dict[str, float]
     brier: dict[str, float]
     log_loss_by_group: dict[str, np.ndarray]
-    change: dict[str, Estimate]  # in log loss from no update, with the sites as the independent units
+    change: dict[str, Estimate]
     folds: int
     level: float
     notes: tuple[Note, ...]
@@ -51,6 +73,7 @@ class GroupPerformance(Readable):
         return with_caveat(" ".join(sentences), self.notes)
 
     def summary(self) -> str:
+        """Each site's log loss, the changes and the verdict, as the text that printing shows."""
         by_group = np.transpose([self.log_loss_by_group[name] for name in SETTINGS])
         rows = [
             [str(label), *(f"{value:.4f}" for value in row)]

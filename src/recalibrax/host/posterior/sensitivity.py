@@ -19,18 +19,48 @@ _REFIT = Sampler("laplace", draws=512)
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Sensitivity(Readable):
-    """For each free parameter: ArviZ's power-scaling sensitivities, and its mean under other widths of the prior."""
+    """How much a posterior depends on its prior, from `Posterior.prior_sensitivity`.
+
+    Power-scaling measures how far a parameter's posterior moves when the prior or the likelihood is raised to a power
+    near 1. Above 0.05 for both, the two conflict; for the prior alone, the data say little. It hardly moves the
+    adaptive prior, so the posterior is also refitted, and a shift of over half a standard deviation gets a note.
+
+    Attributes:
+        parameters: The names of the P free parameters.
+        prior: Their sensitivity (P,) to power-scaling the prior.
+        likelihood: That to power-scaling the likelihood (P,).
+        mean: The posterior means (P,) as fitted.
+        sd: The posterior standard deviations (P,).
+        tighter: The means (P,) when every scale of the prior is divided by 3; NaN for a NumPyro prior.
+        wider: The same when every scale is multiplied by 3.
+
+    References:
+        Kallioinen, Paananen, Bürkner and Vehtari (2024). Detecting and diagnosing prior and likelihood sensitivity
+            with power-scaling. Statistics and Computing 34, 57.
+
+    Example:
+        A wider prior lets the intercept move further from 0.
+
+        >>> import recalibrax as rx
+        >>> risk = [0.1] * 100 + [0.3] * 100
+        >>> died = [1] * 8 + [0] * 92 + [1] * 20 + [0] * 80
+        >>> post = rx.posterior(risk, died, method="laplace")
+        >>> found = post.prior_sensitivity()
+        >>> print(found.parameters[0], found.wider[0] < found.tighter[0] < 0)
+        intercept True
+    """
 
     parameters: tuple[str, ...]
     prior: np.ndarray
     likelihood: np.ndarray
     mean: np.ndarray
     sd: np.ndarray
-    tighter: np.ndarray  # the mean when every scale of the prior is divided by 3; NaN for a NumPyro prior
-    wider: np.ndarray  # and when it is multiplied by 3
+    tighter: np.ndarray
+    wider: np.ndarray
 
     @property
     def notes(self) -> tuple[Note, ...]:
+        """Which parameters the prior moves, and which it determines more than the data do."""
         names = np.array(self.parameters, object)
         sensitive = self.prior > SENSITIVE
         conflict = sensitive & (self.likelihood > SENSITIVE)
@@ -47,6 +77,7 @@ class Sensitivity(Readable):
         return tuple(note for note, flagged in zip(notes, (conflict, weak), strict=True) if flagged.any())
 
     def summary(self) -> str:
+        """A row for each parameter, as the text that printing shows."""
         columns = self.prior, self.likelihood, self.tighter, self.mean, self.wider
         rows = zip(self.parameters, *(map(number, column) for column in columns), strict=True)
         header = ["", "to prior", "to likelihood", f"prior / {_FACTOR}", "as fitted", f"prior * {_FACTOR}"]

@@ -46,11 +46,36 @@ def cross_validate(
     floor: float | None = None,
     level: float = 0.95,
 ) -> CrossValidation:
-    """Estimate how each form of update would do on new subjects, when there are no independent data.
+    """Estimate how each kind of update would do on new subjects, when there are no independent data.
 
-    Folds are drawn at random, and clusters stay together. The censoring weights are estimated once, on the whole
-    cohort. `form` and `groups` are those of the shrunken update and of the posterior, which `posterior=True` adds with
-    the `prior`, at the cost of sampling it once for each fold.
+    Each subject is scored under updates that were fitted without its fold. Folds are drawn at random, and clusters
+    stay together. The censoring weights are estimated once, on the whole cohort.
+
+    Args:
+        predictions: One column (n,), a mapping or frame of category to column, or a matrix (n, K + 1).
+        outcome: An `Outcome`, or a column (n,) of labels that are all known.
+        event: The label that a single column is the risk of. It may be left out if the only event is 1 or True.
+        folds: The number of folds, from 2 to 100.
+        seed: It fixes the folds, and any draws.
+        form: That of the shrunken update and of the posterior. By maximum likelihood, every form is tried.
+        groups: Each row's site (n,), for the shrunken update and the posterior. Every site is split among the folds.
+        posterior: Whether to add the posterior mean, at the cost of sampling once for each fold.
+        prior: The posterior's prior, as in `rx.posterior`. Giving one adds the posterior.
+        categories: The labels of a matrix's columns.
+        reference: The category that log-ratios are taken against.
+        structural: The categories that may be exactly 0 in some rows, and stay so.
+        floor: Smaller predictions are raised to this.
+        level: The confidence level of the intervals.
+
+    Returns:
+        A `CrossValidation`, with each candidate's held-out scores and the one that is `recommended`.
+
+    Example:
+        >>> import recalibrax as rx
+        >>> risk = [0.1] * 100 + [0.3] * 100
+        >>> died = [1] * 8 + [0] * 92 + [1] * 20 + [0] * 80
+        >>> rx.cross_validate(risk, died).recommended
+        'shrunk'
     """
     check_choice("form", form, FORMS)
     level = check_level(level)

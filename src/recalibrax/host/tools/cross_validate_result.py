@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -19,6 +19,9 @@ from recalibrax.host.data.predictions import Predictions
 from recalibrax.host.model.verdict import held_out_effect, with_caveat
 from recalibrax.host.update.scoring import LOSSES, Losses
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 NO_UPDATE = "none"
 SHRUNK = "shrunk"
 SEPARATE = "separate"
@@ -27,31 +30,64 @@ POSTERIOR = "posterior"
 
 @dataclass(frozen=True, eq=False, repr=False)
 class CrossValidation(Readable):
-    """Scores of the pooled held-out predictions of each candidate.
+    """Scores of the pooled held-out predictions of each candidate, from `cross_validate`. Lower is better.
 
     The candidates are "none", "shrunk" (`rx.update`), each form by maximum likelihood, "separate" (a binary fit
     for each category, renormalised) and, on request, "posterior". Intervals are approximate: they treat the held-out
-    predictions as fixed.
+    predictions as fixed. Compare two candidates by their paired `difference`, not by whether their intervals overlap.
+
+    Attributes:
+        held_out: Each candidate's held-out predictions, whose `probabilities` are (K + 1, n).
+        losses: The scores and their covariance, behind `log_loss`, `brier` and `difference`.
+        outcome: The cohort's outcome, with the censoring model that was used.
+        fold: Each row's fold (n,), counting from 0.
+        failed: The candidates that have no estimate in some fold, and why. They are not scored.
+        separate_sums: The smallest and the largest sum of the "separate" risks before they were renormalised, and
+            the mean distance from 1; None without that candidate.
+        notes: What to know before relying on the scores.
+
+    Example:
+        >>> import recalibrax as rx
+        >>> risk = [0.1] * 100 + [0.3] * 100
+        >>> died = [1] * 8 + [0] * 92 + [1] * 20 + [0] * 80
+        >>> scores = rx.cross_validate(risk, died)
+        >>> list(scores.log_loss)
+        ['none', 'shrunk', 'intercept', 'full']
+        >>> scores.difference("shrunk")
+        FILL recalibrax.host.tools.cross_validate_result.CrossValidation list(scores.log_loss)
+        ['none', 'shrunk', 'intercept', 'full']
+        -0.006 (-0.024 to 0.012)
     """
 
     held_out: dict[str, Predictions]
     losses: Losses
     outcome: Outcome
-    fold: np.ndarray  # of each row
-    failed: dict[str, str]  # the candidates that have no estimate in some fold, and why
-    separate_sums: tuple[float, float, float] | None  # before renormalising: smallest, largest, mean distance from 1
+    fold: np.ndarray
+    failed: dict[str, str]
+    separate_sums: tuple[float, float, float] | None
     notes: tuple[Note, ...]
 
     @property
     def log_loss(self) -> dict[str, Estimate]:
+        """Each candidate's weighted mean log loss."""
         return {name: self.losses.of(name, "log_loss") for name in self.held_out}
 
     @property
     def brier(self) -> dict[str, Estimate]:
+        """Each candidate's Brier score. It sums over the categories, except for one column."""
         return {name: self.losses.of(name, "brier") for name in self.held_out}
 
     def difference(self, name: str, other: str = NO_UPDATE, loss: str = "log_loss") -> Estimate:
-        """The paired difference in "log_loss" or "brier"; below 0 favours `name`."""
+        """The paired difference between two candidates' held-out scores.
+
+        Args:
+            name: A candidate.
+            other: The one whose score is subtracted, by default no update.
+            loss: "log_loss" or "brier".
+
+        Returns:
+            An `Estimate`. Below 0 favours `name`.
+        """
         return self.losses.of(name, loss, other)
 
     @property
@@ -95,7 +131,7 @@ class CrossValidation(Readable):
             text = f"Recommended: {choice}. Held out, it {held_out_effect(self.difference(self.recommended))}."
         return with_caveat(text, self.notes)
 
-    def to_frame(self) -> Any:
+    def to_frame(self) -> "pd.DataFrame":
         """A tidy pandas frame: update, category (None for the losses), measure, value, se, lower, upper."""
         rows = []
         for name, by_category in self.calibration.items():
@@ -108,6 +144,8 @@ class CrossValidation(Readable):
         return data_frame(rows)
 
     def summary(self) -> str:
+        """The scores, the held-out calibration and the verdict, as the text that printing shows."""
+
         def cells(name: str, loss: str) -> list[str]:
             return [
                 f"{self.losses.of(name, loss).value:.4f}",

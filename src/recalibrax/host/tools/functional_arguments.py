@@ -14,6 +14,7 @@ from recalibrax.host.base.checks import check_choice, check_count
 from recalibrax.host.base.columns import as_labels
 from recalibrax.host.base.errors import InputError
 from recalibrax.host.base.limits import MAX_CATEGORIES
+from recalibrax.host.base.terms import argument
 
 
 def problem(
@@ -29,7 +30,9 @@ def problem(
     strength = None if isinstance(ridge, Real) and ridge == 0 else _array("ridge", ridge).astype(given.dtype)
     count = len(options.form.parameters(_destinations(given)))
     if strength is not None and strength.shape not in ((), (count,)):
-        raise InputError(f"`ridge` must be a number, or one for each of the {count} parameters, not {strength.shape}.")
+        raise InputError(
+            f"{argument('ridge')} must be a number, or one for each of the {count} parameters, not {strength.shape}."
+        )
     return (
         given,
         _column("category", category, len(given)),
@@ -46,12 +49,12 @@ def predictions_and_options(
     given = floats("predictions", predictions)
     if given.ndim not in (1, 2) or not 1 <= _destinations(given) < MAX_CATEGORIES:
         raise InputError(
-            f"`predictions` must have shape (n,), or (n, K + 1) with 2 to {MAX_CATEGORIES} categories, "
+            f"{argument('predictions')} must have shape (n,), or (n, K + 1) with 2 to {MAX_CATEGORIES} categories, "
             f"not {given.shape}. Use jax.vmap for a batch."
         )
     declared = {check_count("structural", code, 1, _destinations(given)) for code in as_labels(structural)}
     if declared and logits:
-        raise InputError("`structural` zeros need probabilities, not `logits`.")
+        raise InputError(f"{argument('structural')} zeros need probabilities, not {argument('logits')}.")
     return given, Options(forms.FORMS[form], tuple(sorted(declared)), bool(logits))
 
 
@@ -64,8 +67,9 @@ def check_fit(fit: Recalibration, predictions: Array) -> None:
     shapes = (jnp.shape(fit.intercept), jnp.shape(fit.slope))
     if shapes != ((count,), (count, count)) and not (count == 1 and shapes == ((), ())):
         raise InputError(
-            f"`fit` has an intercept of shape {shapes[0]} and a slope of shape {shapes[1]}, which do not suit "
-            f"`predictions` of shape {predictions.shape}. Use jax.vmap for a batch of fits."
+            f"{argument('fit')} has an intercept of shape {shapes[0]} and a slope of shape {shapes[1]}, "
+            f"which do not suit {argument('predictions')} of shape {predictions.shape}. "
+            "Use jax.vmap for a batch of fits."
         )
 
 
@@ -74,8 +78,8 @@ def follow_up(time: ArrayLike, event: ArrayLike, horizon: ArrayLike) -> tuple[Ar
     end = _array("horizon", horizon)
     if times.ndim != 1 or not times.size or end.ndim:
         raise InputError(
-            f"`time` must have shape (n,) and `horizon` be a number, not {times.shape} and {end.shape}. "
-            "Use jax.vmap for a batch."
+            f"{argument('time')} must have shape (n,) and {argument('horizon')} be a number, "
+            f"not {times.shape} and {end.shape}. Use jax.vmap for a batch."
         )
     return times, _column("event", event, len(times)), end.astype(times.dtype)
 
@@ -84,7 +88,7 @@ def _array(name: str, values: Any) -> Array:
     try:
         return jnp.asarray(values)
     except (TypeError, ValueError) as error:
-        raise InputError(f"`{name}` must be an array of numbers, not {values!r:.60}.") from error
+        raise InputError(f"{argument(name)} must be an array of numbers, not {values!r:.60}.") from error
 
 
 def floats(name: str, values: Any) -> Array:
@@ -98,7 +102,7 @@ def floats(name: str, values: Any) -> Array:
 def _column(name: str, values: Any, length: int) -> Array:
     array = _array(name, values)
     if array.shape != (length,):
-        raise InputError(f"`{name}` must have shape ({length},), a value for each subject, not {array.shape}.")
+        raise InputError(f"{argument(name)} must have shape ({length},), a value for each subject, not {array.shape}.")
     return array
 
 
@@ -113,5 +117,5 @@ def codes(name: str, values: Any, length: int) -> Array | None:
         return None
     column = _column(name, values, length)
     if jnp.issubdtype(column.dtype, jnp.floating):
-        raise InputError(f"`{name}` must hold integers, not {column.dtype}.")
+        raise InputError(f"{argument(name)} must hold integers, not {column.dtype}.")
     return column.astype(jnp.int32) if column.dtype == bool else column

@@ -18,6 +18,7 @@ from recalibrax.host.base.columns import ColumnReader, Label, as_label
 from recalibrax.host.base.errors import InputError, Note, NotEstimableError
 from recalibrax.host.base.estimates import Estimate
 from recalibrax.host.base.runtime import in_float64, put
+from recalibrax.host.base.terms import argument, feature
 from recalibrax.host.data.outcome import Outcome
 from recalibrax.host.model.diagnostics import has_few_events
 from recalibrax.host.model.few_events import at_least
@@ -51,15 +52,36 @@ def censoring_sensitivity(
     scale: Scale = "risk",
     level: float | None = None,
 ) -> CensoringSensitivity:
-    """Refit as if those censored were `factors` times as likely to have `event` as similar subjects who stayed.
+    """Refit as if those censored were more or less likely to have an event than similar subjects who stayed.
 
-    Similar subjects have the same predictions, and are those to whom the censoring model passes the weight. With
-    `scale="risk"` a factor multiplies the risk by the horizon, up to certainty; with "odds" it multiplies the odds. The
-    other categories share the rest in proportion. `factors` run from 1/4 to 4 by default, and always include 1, which
-    gives the fit itself. A conclusion is whether a Wald interval lies below, around or above its ideal value.
+    Censoring weights assume that they are equally likely, which the data cannot test. This shows how wrong that would
+    have to be to change a conclusion: whether a Wald interval lies below, around or above its ideal value. Similar
+    subjects have the same predictions, and are those to whom the censoring model passes the weight.
+
+    Args:
+        fit: A `Fit` from `recalibrate` to censored data, without Firth's penalty.
+        factors: How many times as likely, by default 17 values from 1/4 to 4. A factor of 1, which gives the fit
+            itself, is always included.
+        event: The category whose chance is multiplied, needed if there are several destinations. The others share
+            the rest in proportion.
+        scale: "risk" multiplies the risk by the horizon, up to certainty, and "odds" multiplies the odds.
+        level: The confidence level, by default that of the fit.
+
+    Returns:
+        A `CensoringSensitivity`. A `tipping_point` near 1 means that a conclusion rests on independent censoring.
+
+    Example:
+        >>> import recalibrax as rx
+        >>> cohort = rx.datasets.mgus2()
+        >>> outcome = rx.first_transition(cohort["time"], cohort["event"], horizon=120, censored="censored")
+        >>> fit = rx.recalibrate(cohort["p_death"], outcome, event="death")
+        >>> rx.censoring_sensitivity(fit, [0.9, 1.1])["intercept"]
+        [0]  0.145 (-0.025 to 0.314)
+        [1]  0.160 (-0.012 to 0.331)
+        [2]  0.174 (0.001 to 0.348)
     """
     if not isinstance(fit, Fit):
-        raise InputError(f"`fit` must come from rx.recalibrate, not be a {type(fit).__name__}.")
+        raise InputError(f"{argument('fit')} must come from {feature('recalibrate')}, not be a {type(fit).__name__}.")
     data = fit.require_data("A sensitivity analysis")
     layout = fit.record.layout
     outcome = data.outcome
@@ -110,12 +132,14 @@ def _solve(stand_ins: StandIns, weights: Weights, own_theta: Array, factors: Arr
 
 def _require_stand_ins(fit: Fit, outcome: Outcome) -> None:
     if fit.record.firth:
-        raise InputError("A sensitivity analysis needs a maximum-likelihood fit. Fit again without `firth`.")
+        raise InputError(
+            f"A sensitivity analysis needs a maximum-likelihood fit. Fit again without {argument('firth')}."
+        )
     weights = outcome.weights[outcome.weights > 0]
     if weights.min() < 1 - _WEIGHT_ROUNDING:
         raise InputError(
-            "Some `KnownWeights` are below 1, so they do not say how many censored subjects each one stands for. "
-            "Supply the plain inverse probabilities, not stabilised or normalised ones."
+            f"Some {argument('KnownWeights')} are below 1, so they do not say how many censored subjects each one "
+            "stands for. Supply the plain inverse probabilities, not stabilised or normalised ones."
         )
     if weights.max() <= 1:
         raise InputError(
@@ -126,7 +150,7 @@ def _require_stand_ins(fit: Fit, outcome: Outcome) -> None:
 def _read_factors(factors: Sequence[float] | None) -> np.ndarray:
     given = DEFAULT_FACTORS if factors is None else ColumnReader().numbers("factors", np.atleast_1d(factors))
     if len(given) > MAX_FACTORS:
-        raise InputError(f"`factors` has {len(given):,} values, and the limit is {MAX_FACTORS:,}.")
+        raise InputError(f"{argument('factors')} has {len(given):,} values, and the limit is {MAX_FACTORS:,}.")
     for end in (given.min(), given.max()):
         check_between("factors", float(end), 0, 1e12, " (a ratio: 1 is independent censoring)")
     return np.unique([*given, 1.0])

@@ -20,11 +20,22 @@ CONCLUSIONS = {-1: "below ideal", 0: "compatible with ideal", 1: "above ideal"}
 
 
 class TippingPoint(NamedTuple):
-    """The factor at which an end of the parameter's interval crosses its ideal value."""
+    """Where a conclusion changes, as the censored are taken to differ more from those who stayed.
+
+    Attributes:
+        parameter: The name of the parameter.
+        factor: The factor at which an end of its interval crosses the ideal value.
+        before: The conclusion under independent censoring: "below ideal", "compatible with ideal" or "above ideal".
+        after: The conclusion beyond the factor.
+
+    Example:
+        >>> print(TippingPoint("slope", 1.8, "below ideal", "compatible with ideal"))
+        at a factor of 1.8, slope changes from below ideal to compatible with ideal
+    """
 
     parameter: str
     factor: float
-    before: str  # the conclusion under independent censoring
+    before: str
     after: str
 
     def __str__(self) -> str:
@@ -33,9 +44,28 @@ class TippingPoint(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class CensoringSensitivity(Readable):
-    """`result["slope"]` and `result["intercept"]` are estimates with `factors` on their first axis.
+    """A fit under several departures from independent censoring, from `censoring_sensitivity`.
 
-    `tipping_points` holds each parameter's first change on either side of 1, the nearest first.
+    `result["slope"]` and `result["intercept"]` are estimates with the `factors` on their first axis.
+
+    Attributes:
+        layout: How the free parameters make up the intercept and the slope.
+        event: The category whose chance was multiplied among the censored.
+        scale: Whether its "risk" or its "odds" were multiplied.
+        level: The confidence level of the intervals.
+        factors: The multipliers (factors,), in increasing order.
+        estimates: An `Estimate` of arrays (factors, parameters), with NaN where there is no fit.
+        tipping_points: Each parameter's first change of conclusion on either side of 1, the nearest first.
+        notes: What to know before relying on the analysis.
+
+    Example:
+        >>> import recalibrax as rx
+        >>> cohort = rx.datasets.mgus2()
+        >>> outcome = rx.first_transition(cohort["time"], cohort["event"], horizon=120, censored="censored")
+        >>> fit = rx.recalibrate(cohort["p_death"], outcome, event="death")
+        >>> found = rx.censoring_sensitivity(fit, [0.9, 1.1])
+        >>> found.factors.tolist(), found.estimates.value.shape
+        ([0.9, 1.0, 1.1], (3, 2))
     """
 
     layout: Layout
@@ -43,12 +73,13 @@ class CensoringSensitivity(Readable):
     scale: Scale
     level: float
     factors: np.ndarray
-    estimates: Estimate  # of arrays (factors, parameters)
+    estimates: Estimate
     tipping_points: tuple[TippingPoint, ...]
     notes: tuple[Note, ...]
 
     @property
     def parameters(self) -> tuple[str, ...]:
+        """The names of the columns of `estimates`."""
         return self.layout.names
 
     @property
@@ -61,7 +92,7 @@ class CensoringSensitivity(Readable):
         return Estimate(*(np.array(self.layout.arrange(name, part, spread=field == "se")) for field, part in parts))
 
     def to_frame(self) -> "pd.DataFrame":
-        """A row for each factor and parameter."""
+        """A pandas frame with a row for each factor and parameter, and its estimate and conclusion."""
         import pandas as pd
 
         rows = pd.MultiIndex.from_product([self.factors, self.parameters], names=["factor", "parameter"])
@@ -70,6 +101,7 @@ class CensoringSensitivity(Readable):
         return pd.DataFrame(columns | {"conclusion": conclusion}, rows).reset_index()
 
     def summary(self) -> str:
+        """The estimates at a few factors and the tipping points, as the text that printing shows."""
         title = (
             f"Sensitivity to informative censoring: those censored have `factor` times the {self.scale} of "
             f"event {self.event!r} that similar subjects who stayed have ({percent(self.level)} intervals)"

@@ -15,6 +15,7 @@ from recalibrax.host.base.errors import InputError
 from recalibrax.host.base.limits import MAX_ROWS, MAX_SEED
 from recalibrax.host.base.runtime import in_float64, padded_size
 from recalibrax.host.base.target import NONE
+from recalibrax.host.base.terms import argument
 from recalibrax.host.data.censoring import Censoring
 from recalibrax.host.data.from_columns import first_transition
 from recalibrax.host.data.history import History
@@ -30,19 +31,43 @@ _illness_death = jax.jit(generators.illness_death, static_argnames=("n", "covari
 
 @dataclass(frozen=True, eq=False)
 class SimulatedCohort:
-    """`predictions` and `truth` map each category to a column. `category` is the status that censoring may hide."""
+    """A cohort of n subjects whose true risks are known, from `competing_risks` or `illness_death`.
+
+    Attributes:
+        predictions: Each category's predicted risk (n,), miscalibrated as the scenario says.
+        truth: Each category's true risk (n,).
+        category: Each subject's status at the horizon (n,), which censoring may hide.
+        time: When follow-up ended (n,). The horizon is 1.
+        event: How it ended (n,): the number of a destination, or 0 for a censoring.
+        covariates: Standard normals (n, covariates). The first drives the risks, and any dependent censoring.
+        cluster: Each subject's cluster (n,), or None without clusters.
+        history: For illness-death, the states that each subject was seen to enter.
+
+    Example:
+        >>> cohort = competing_risks(256, [0.2, 0.1], censored=0.3)
+        >>> cohort.truth[1].shape, cohort.outcome().n
+        ((256,), 256)
+    """
 
     predictions: dict[Label, np.ndarray]
     truth: dict[Label, np.ndarray]
     category: np.ndarray
     time: np.ndarray
-    event: np.ndarray  # 0 for a censoring
-    covariates: np.ndarray  # (n, covariates)
+    event: np.ndarray
+    covariates: np.ndarray
     cluster: np.ndarray | None
     history: History | None = None
 
     def outcome(self, censoring: Censoring | None = None, **options: Any) -> Outcome:
-        """The outcome at the horizon, with the cohort's clusters; `options` go to the outcome's constructor."""
+        """The outcome at the horizon, with the cohort's clusters.
+
+        Args:
+            censoring: The censoring model, or None for the default.
+            **options: Others of `rx.first_transition`, or for illness-death of `History.state_occupied`.
+
+        Returns:
+            An `Outcome` to pass along with the `predictions`.
+        """
         options = {"horizon": 1, "censoring": censoring, "cluster": self.cluster} | options
         if self.history is None:
             censored = 0 if (self.event == 0).any() else None
@@ -60,27 +85,40 @@ def scenario(
     dependence: float = 0.0,
     correlation: float = 0.2,
 ) -> Scenario:
-    """The settings that the generators share.
+    """Check and gather the settings that the generators share.
 
-    `risks` gives each destination's risk for a typical subject, and `spread` the standard deviation of the true log
-    odds. `intercept` and `slope` (a number, a diagonal or a matrix) are the true recalibration. `censored` is the share
-    censored before the horizon, and `dependence` the log hazard ratio of censoring for the first covariate, which also
-    drives the risks. `correlation` holds within clusters, on a latent normal scale.
+    Args:
+        risks: Each of the K destinations' risk by the horizon, for a typical subject. They must sum to less than 1.
+        intercept: The true recalibration intercept: a number, or (K,).
+        slope: The true slope: a number, a diagonal (K,) or an invertible matrix (K, K). Below 1, the predictions
+            are too extreme.
+        spread: The standard deviation of the true log odds.
+        censored: The expected share censored before the horizon.
+        dependence: The log hazard ratio of censoring for the first covariate, which also drives the risks.
+        correlation: That within clusters, on a latent normal scale.
+
+    Returns:
+        A `Scenario`, for the generators of `rx.functional`. Those of `rx.simulate` take these arguments directly.
+
+    Example:
+        >>> scenario([0.2, 0.1], slope=0.8).slope.tolist()
+        [[0.8, 0.0], [0.0, 0.8]]
     """
     typical = np.atleast_1d(np.asarray(risks, np.float64))
     if typical.ndim != 1 or not ((typical > 0).all() and typical.sum() < 1):
-        raise InputError(f"`risks` must be positive and sum to less than 1, not {risks!r}.")
+        raise InputError(f"{argument('risks')} must be positive and sum to less than 1, not {risks!r}.")
     count = len(typical)
     matrix = np.asarray(slope, np.float64)
     if np.shape(intercept) not in ((), (count,)) or matrix.shape not in ((), (count,), (count, count)):
         raise InputError(
-            f"With {count} destinations, `intercept` must be a number or {count} of them, "
-            "and `slope` the same or a square matrix."
+            f"With {count} destinations, {argument('intercept')} must be a number or {count} of them, "
+            f"and {argument('slope')} the same or a square matrix."
         )
     matrix = matrix if matrix.ndim == 2 else np.eye(count) * matrix
     if not np.isfinite(matrix).all() or np.linalg.matrix_rank(matrix) < count or not np.isfinite(intercept).all():
         raise InputError(
-            "`slope` must be invertible and `intercept` finite, since the predictions are made by undoing them."
+            f"{argument('slope')} must be invertible and {argument('intercept')} finite, "
+            "since the predictions are made by undoing them."
         )
     zero = -1e-300  # the bounds are strict, and 0 itself is allowed
     return Scenario(
@@ -104,11 +142,23 @@ def competing_risks(
     seed: int = 0,
     **settings: Any,
 ) -> SimulatedCohort:
-    """First transitions to the destinations 1..K, or "none". See `scenario` for `risks` and the `settings`.
+    """Draw a cohort of first transitions to the destinations 1..K, or to "none", by a horizon of 1.
 
-    >>> cohort = competing_risks(500, [0.2, 0.1], slope=0.8, censored=0.3)
-    >>> list(cohort.predictions)
-    ['none', 1, 2]
+    Args:
+        n: The number of subjects.
+        risks: Each destination's risk for a typical subject: a number, or (K,).
+        covariates: How many standard normal covariates to draw. Only the first drives the risks.
+        cluster_size: The number of consecutive subjects in each cluster.
+        seed: The same arguments and seed give the same cohort.
+        **settings: The others of `scenario`, such as the true `slope` and the share `censored`.
+
+    Returns:
+        A `SimulatedCohort`. Recalibrating its predictions estimates the `intercept` and `slope` that were set.
+
+    Example:
+        >>> cohort = competing_risks(256, [0.2, 0.1], slope=0.8, censored=0.3)
+        >>> list(cohort.predictions)
+        ['none', 1, 2]
     """
     chosen = scenario(risks, **settings)
     drawn = _draw(_competing_risks, chosen, n, covariates, cluster_size, seed)
@@ -126,10 +176,26 @@ def illness_death(
     seed: int = 0,
     **settings: Any,
 ) -> SimulatedCohort:
-    """The state occupied: "healthy", "ill" or "dead". The ill drop out `ill_dropout` times as fast as the healthy.
+    """Draw a cohort that starts "healthy", and is "healthy", "ill" or "dead" at a horizon of 1.
 
-    `risks` are a typical subject's chances of leaving health for illness and for death. `spread` applies to the
-    log hazards.
+    Each subject's hazards are constant, and illness doubles a typical subject's hazard of death.
+
+    Args:
+        n: The number of subjects.
+        risks: A typical subject's chances of leaving health for illness and for death.
+        ill_dropout: How many times as fast the ill drop out as the healthy.
+        covariates: How many standard normal covariates to draw. Only the first drives the risks.
+        cluster_size: The number of consecutive subjects in each cluster.
+        seed: The same arguments and seed give the same cohort.
+        **settings: The others of `scenario`. Here `spread` is that of the log hazards, and 0.6 by default.
+
+    Returns:
+        A `SimulatedCohort` with a `history`, whose predictions are of the state occupied.
+
+    Example:
+        >>> cohort = illness_death(256, censored=0.3, ill_dropout=2)
+        >>> list(cohort.predictions)
+        ['healthy', 'ill', 'dead']
     """
     chosen, ill_dropout = illness_death_settings(risks, ill_dropout=ill_dropout, **settings)
     drawn = _draw(_illness_death, chosen, n, covariates, cluster_size, seed, ill_dropout=ill_dropout)
@@ -156,7 +222,7 @@ def illness_death_settings(
 ) -> tuple[Scenario, float]:
     chosen = scenario(risks, spread=spread, **settings)
     if len(chosen.risks) != 2:
-        raise InputError(f"`risks` must be two numbers, for illness and for death, not {risks!r}.")
+        raise InputError(f"{argument('risks')} must be two numbers, for illness and for death, not {risks!r}.")
     return chosen, check_between("ill_dropout", ill_dropout, 0, np.inf)
 
 

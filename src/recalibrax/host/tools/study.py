@@ -17,6 +17,7 @@ from recalibrax.host.base.errors import InputError, Note
 from recalibrax.host.base.limits import MAX_COX_COLUMNS, MAX_REPLICATES, MAX_ROWS, MAX_SEED, require_memory
 from recalibrax.host.base.runtime import in_float64, padded_size, put
 from recalibrax.host.base.target import NONE
+from recalibrax.host.base.terms import argument
 from recalibrax.host.data.outcome import FEW_CLUSTERS, effective_count
 from recalibrax.host.data.predictions import Coding
 from recalibrax.host.model.inference import degrees_of_freedom
@@ -42,10 +43,27 @@ CENSORING = {
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Study(Readable):
-    """`estimates`, `se`, `lower` and `upper` are (cohorts, parameters), with NaN where `status` is not `rx.Status.OK`.
+    """The fits to many simulated cohorts, from `study`. `to_frame` sums up their performance.
 
-    Cohort r is the one that the generator in `rx.simulate` draws with `seed=seeds[r]`. `events` counts the subjects
-    seen to reach its rarest destination.
+    A bias, or a gap between the coverage and the `level`, within about two Monte Carlo errors may be chance.
+
+    Attributes:
+        description: The design, in words.
+        parameters: The names of the free parameters.
+        truth: Their true values (parameters,).
+        estimates: Each cohort's estimates (cohorts, parameters), with NaN where it has none.
+        se: Their standard errors, in the same shape.
+        lower: The lower ends of their intervals, in the same shape.
+        upper: The upper ends.
+        events: The subjects seen to reach each cohort's rarest destination (cohorts,).
+        status: An `rx.Status` code for each cohort (cohorts,).
+        seeds: Cohort r is the one that the generator in `rx.simulate` draws with `seed=seeds[r]`.
+        level: The confidence level of the intervals.
+
+    Example:
+        >>> found = study(256, cohorts=200, slope=0.8)
+        >>> found.estimates.shape, found.truth.tolist()
+        ((200, 2), [0.0, 0.8])
     """
 
     description: str
@@ -67,6 +85,7 @@ class Study(Readable):
 
     @property
     def notes(self) -> tuple[Note, ...]:
+        """A note if some cohorts have no estimate, with the reasons."""
         if self.ok.all():
             return ()
         counts = enumerate(np.bincount(self.status))
@@ -96,6 +115,7 @@ class Study(Readable):
         return pd.DataFrame(columns | {"coverage": covered.mean(), "coverage_mcse": covered.sem(ddof=0)})
 
     def summary(self) -> str:
+        """The figures of `to_frame`, as the text that printing shows."""
         measures = ("bias", "empirical_se", "reported_se", "rmse", "coverage")
         rows = [
             [row["parameter"], f"{row['truth']:g}", *(f"{row[m]:.4f} ({row[f'{m}_mcse']:.4f})" for m in measures)]
@@ -123,13 +143,37 @@ def study(
     seed: int = 0,
     **settings: Any,
 ) -> Study:
-    """The bias, error and Wald coverage of `rx.recalibrate` over simulated `cohorts` of `n` subjects.
+    """Estimate the bias, error and Wald coverage of `rx.recalibrate` by simulation.
 
-    `generator` names a function of `rx.simulate`, which gets `risks`, `covariates`, `cluster_size` and the `settings`.
-    `censoring` is "by_risk", "kaplan_meier", "cox" (on the covariates), or None to leave the censored out. Cohort r
-    depends only on the settings, the seed and r.
+    Use it to see how many subjects a validation needs, or what the wrong censoring model costs. Unlike
+    `rx.recalibrate`, it never refuses a cohort for an emptied risk set.
 
-    Unlike `rx.recalibrate`, this never refuses a cohort for an emptied risk set.
+    Args:
+        n: The number of subjects in each cohort.
+        cohorts: The number of cohorts. With 1,000, a coverage near 95% has a Monte Carlo error of 0.7 points.
+        generator: "competing_risks" or "illness_death", the function of `rx.simulate` that draws them.
+        risks: Each destination's risk for a typical subject, by default the generator's own.
+        form: The form to fit, which must be able to express the true slope.
+        censoring: "by_risk", "kaplan_meier", "cox" (on the covariates), or None to leave the censored out.
+        by_state: For illness-death, whether censoring is estimated within each state.
+        covariates: How many standard normal covariates to draw. Only the first drives the risks.
+        cluster_size: The number of consecutive subjects in each cluster.
+        level: The confidence level of the intervals.
+        seed: Cohort r depends only on the settings, the seed and r.
+        **settings: The generator's others, such as the true `slope` and the share `censored`.
+
+    Returns:
+        A `Study`, with every cohort's estimates and their performance.
+
+    References:
+        Morris, White and Crowther (2019). Using simulation studies to evaluate statistical methods. Statistics in
+            Medicine 38, 2074-2102.
+
+    Example:
+        >>> study(256, cohorts=200, slope=0.8).to_frame()[["parameter", "truth", "coverage"]].round(2)
+           parameter  truth  coverage
+        0  intercept    0.0      0.94
+        1      slope    0.8      0.96
     """
     check_choice("generator", generator, get_args(Generator))
     check_choice("form", form, linear_names())
@@ -196,7 +240,7 @@ def _true_parameters(scenario: Scenario, layout: Layout) -> np.ndarray:
     truth = layout.vector(matrix)
     if not np.allclose(layout.matrices(truth), matrix, rtol=0, atol=_ROUNDING):
         raise InputError(
-            f"The {layout.form!r} form cannot express the true `slope`, so its parameters have no true values to be "
-            "judged against. Use a fuller `form`, or a simpler `slope`."
+            f"The {layout.form!r} form cannot express the true {argument('slope')}, so its parameters have no true "
+            f"values to be judged against. Use a fuller {argument('form')}, or a simpler {argument('slope')}."
         )
     return truth

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from recalibrax.host.base.columns import Label, Table
 from recalibrax.host.base.display import Readable, data_frame, note_lines, paragraph, percent, text_table
 from recalibrax.host.base.errors import Note
 from recalibrax.host.base.estimates import Estimate
+from recalibrax.host.base.terms import feature
 from recalibrax.host.data.cohort_summary import CohortSummary
 from recalibrax.host.data.outcome import Outcome
 from recalibrax.host.data.predictions import Coding, code_predictions
@@ -19,19 +20,42 @@ from recalibrax.host.data.reweigh import reweighed
 from recalibrax.host.model.verdict import with_caveat
 from recalibrax.host.update.scoring import LOSSES, Losses, score_candidates, with_probabilities
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 STAGES = ("before", "after")
 _SHOWN = ("calibration_in_the_large", "slope", "observed_expected")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Evaluation(Readable):
-    """An update's performance on a cohort. `before` and `after` map each category to its `Assessment`."""
+    """How predictions did on a cohort before and after an update, from the update's `evaluate`.
+
+    The update helped if the interval for the "change" in `log_loss` lies below 0.
+
+    Attributes:
+        before: Each category's `Assessment` of the predictions as they were given.
+        after: The same for the updated predictions.
+        losses: The scores and their covariance, behind `log_loss` and `brier`.
+        outcome: The cohort's outcome, with the censoring model that was used.
+        apparent: Whether these are the data that the update was fitted on, which cannot show that it helps.
+        notes: What to know before relying on the scores.
+
+    Example:
+        >>> import recalibrax as rx
+        >>> risk = [0.1] * 100 + [0.3] * 100
+        >>> died = [1] * 8 + [0] * 92 + [1] * 20 + [0] * 80
+        >>> died_elsewhere = [1] * 6 + [0] * 94 + [1] * 22 + [0] * 78
+        >>> scored = rx.recalibrate(risk, died).evaluate(risk, died_elsewhere)
+        >>> scored.log_loss["change"]
+        -0.011 (-0.034 to 0.012)
+    """
 
     before: Assessments
     after: Assessments
     losses: Losses
     outcome: Outcome
-    apparent: bool  # these are the data that the update was fitted on
+    apparent: bool
     notes: tuple[Note, ...]
 
     @property
@@ -41,7 +65,7 @@ class Evaluation(Readable):
 
     @property
     def log_loss(self) -> dict[str, Estimate]:
-        """ "before", "after", and their paired "change"; lower is better."""
+        """The mean log loss "before" and "after", and their paired "change". Lower is better."""
         return self._loss("log_loss")
 
     @property
@@ -65,12 +89,13 @@ class Evaluation(Readable):
             )
         return f"These data cannot tell whether the update helped: {evidence}."
 
-    def to_frame(self) -> Any:
+    def to_frame(self) -> "pd.DataFrame":
         """A tidy pandas frame: stage, category (None for the losses), measure, value, se, lower, upper."""
         rows = {stage: self.losses.rows(stage, "before") + getattr(self, stage).rows() for stage in STAGES}
         return data_frame([{"stage": stage, **row} for stage in STAGES for row in rows[stage]])
 
     def summary(self) -> str:
+        """The losses, each category's calibration and the verdict, as the text that printing shows."""
         title = "Apparent fit, not performance," if self.apparent else "Performance of the update"
         losses = [[loss, *map(str, self._loss(loss).values())] for loss in LOSSES]
         measures = [
@@ -119,7 +144,8 @@ def evaluate_update(
     notes = [*outcome.notes, *coded.notes]
     if apparent:
         message = (
-            "These are the fitting data, on which any update looks good. Use independent data, or rx.cross_validate."
+            "These are the fitting data, on which any update looks good. "
+            f"Use independent data, or {feature('cross_validate')}."
         )
         notes.insert(0, Note("fitting_data", message))
     return Evaluation(

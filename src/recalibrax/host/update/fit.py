@@ -12,6 +12,7 @@ from recalibrax.host.base.columns import Column, Table
 from recalibrax.host.base.errors import InputError
 from recalibrax.host.base.estimates import Estimate, Test
 from recalibrax.host.base.runtime import HoldsDeviceArrays
+from recalibrax.host.base.terms import setting
 from recalibrax.host.bootstrap.run import Job, Request, run_bootstrap
 from recalibrax.host.data.outcome import Outcome
 from recalibrax.host.model.inference import Jackknife
@@ -44,29 +45,54 @@ class FitData(HoldsDeviceArrays):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Fit(UpdateBase):
-    """A recalibration model, from `recalibrate` or `load`.
+    """A recalibration model fitted by maximum likelihood, from `recalibrate` or `load`.
 
     For one column, `intercept` and `slope` are scalars. Otherwise they have shapes (K,) and (K, K) over
-    `destinations`, and `slope[j, l]` multiplies log-ratio l in the log odds of destination j.
+    `destinations`, and `slope[j, l]` multiplies log-ratio l in the log odds of destination j. `fit["intercept"]` and
+    `fit["slope"]` add their errors and intervals. An interval that excludes the ideal value, 0 or the identity, is
+    evidence of miscalibration; a wide one that includes it is no evidence of good calibration.
+
+    Example:
+        >>> import recalibrax as rx
+        >>> cohort = rx.datasets.mgus2()
+        >>> outcome = rx.first_transition(cohort["time"], cohort["event"], horizon=120, censored="censored")
+        >>> fit = rx.recalibrate(cohort["p_death"], outcome, event="death")
+        >>> fit["slope"]
+        0.958 (0.777 to 1.139)
+
+        With a column for each competing event, the risks are updated together.
+
+        >>> risks = {"progression": cohort["p_progression"], "death": cohort["p_death"]}
+        >>> joint = rx.recalibrate(risks, outcome)
+        >>> joint.destinations, joint.slope.shape
+        FAIL recalibrax.host.update.fit.Fit joint = rx.recalibrate(risks, outcome)
+         FAIL recalibrax.host.update.fit.Fit risks = {"progression": cohort["p_progression"], "death": cohort["p_death"]}
+         FILL recalibrax.host.update.fit.Fit fit["slope"]
+        0.958 (0.777 to 1.139)
+
+
+        (('progression', 'death'), (2, 2))
     """
 
     kind = "fit"
-    made_by = "rx.recalibrate"
+    made_by = "recalibrate"
 
     record: FitRecord
     data: FitData | None = None
 
     @property
     def intercept_se(self) -> Any:
+        """The standard errors of `intercept`, in its shape."""
         return self["intercept"].se
 
     @property
     def slope_se(self) -> Any:
+        """The standard errors of `slope`, in its shape. An entry that the form fixes has 0."""
         return self["slope"].se
 
     @property
     def covariance(self) -> np.ndarray:
-        """By the infinitesimal jackknife, the censoring model included."""
+        """That of the free `parameters` (P, P), by the infinitesimal jackknife through the censoring model."""
         return self.record.uncertainty.covariance.copy()
 
     @property
@@ -81,6 +107,7 @@ class Fit(UpdateBase):
 
     @property
     def loglik(self) -> np.float64:
+        """The weighted log-likelihood at the estimate."""
         return np.float64(self.record.loglik)
 
     @property
@@ -100,7 +127,25 @@ class Fit(UpdateBase):
         return Estimate(layout.arrange(name, self.record.values), se, *self.interval(name))
 
     def interval(self, name: str, level: float | None = None, method: IntervalMethod | None = None) -> tuple[Any, Any]:
-        """The ends for "intercept" or "slope". `method` is "wald", or for unweighted, unclustered data "profile"."""
+        """A confidence interval for each entry of the intercept or the slope.
+
+        Args:
+            name: "intercept" or "slope".
+            level: The confidence level, by default that of the fit.
+            method: "wald", or for data without weights or clusters "profile", which follows a skewed likelihood.
+                The default is "profile" for Firth's fit to such data, and else "wald".
+
+        Returns:
+            The lower and the upper ends, each shaped as the coefficient is.
+
+        Example:
+            >>> import recalibrax as rx
+            >>> risk = [0.1] * 100 + [0.3] * 100
+            >>> died = [1] * 8 + [0] * 92 + [1] * 20 + [0] * 80
+            >>> lower, upper = rx.recalibrate(risk, died).interval("slope", level=0.9)
+            >>> print(f"{lower:.2f} to {upper:.2f}")
+            0.24 to 1.32
+        """
         record = self.record
         level = record.level if level is None else check_level(level)
         chosen = method or record.interval_method
@@ -111,7 +156,8 @@ class Fit(UpdateBase):
             bounds = record.values + np.outer([-1, 1], record.uncertainty.margin(level))
         elif self.lr_test is None:
             raise InputError(
-                "Profile intervals hold only without weights and clusters. Use method='wald', or the bootstrap."
+                "Profile intervals hold only without weights and clusters. "
+                f"Use {setting('method', 'wald')}, or the bootstrap."
             )
         else:
             data = self.require_data("A profile interval")
@@ -130,10 +176,18 @@ class Fit(UpdateBase):
         counts: Column = None,
         progress: bool | None = None,
     ) -> FitBootstrap:
-        """Refit, censoring model included, on resamples of the subjects or clusters (2,000 by default).
+        """Refit, censoring model included, on resamples of the subjects, or of the clusters if there are any.
 
-        `scheme` is "multinomial", "poisson" or "bayesian", and `strata` resamples within design strata. `counts`
-        (replicates, n) supplies the case weights instead. Replicate r depends only on the data, the seed and r.
+        Args:
+            replicates: The number of resamples, 2,000 by default.
+            seed: Replicate r depends only on the data, the seed and r.
+            scheme: "multinomial" draws with replacement; "poisson" and "bayesian" give each unit a random weight.
+            strata: A column (n,) or several, to resample within the strata of a design.
+            counts: Case weights (replicates, n) of your own, in place of random ones.
+            progress: Whether to show a progress bar. None leaves that to the length of the run and the terminal.
+
+        Returns:
+            A `FitBootstrap`, with intervals for the coefficients and for updated risks. See there for an example.
         """
         data = self.require_data("The bootstrap")
         destinations, features, count = self.record.layout.basis.shape

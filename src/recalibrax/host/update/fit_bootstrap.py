@@ -18,8 +18,23 @@ from recalibrax.host.update.fit_record import FitRecord
 
 
 class FitBootstrap(Bootstrap):
-    """Replicates of a fit. `draws["intercept"]` and `draws["slope"]` have replicates first, and NaN where one
-    failed.
+    """The replicates of a fit, from `Fit.bootstrap`.
+
+    `interval` gives percentile or BCa intervals for "intercept" or "slope", and `predict_interval` those of updated
+    risks. A replicate without an estimate is counted in `failures`. If so many fail that they could fill a tail, the
+    ends of an interval are NaN.
+
+    Example:
+        >>> import recalibrax as rx
+        >>> cohort = rx.datasets.mgus2()
+        >>> outcome = rx.first_transition(cohort["time"], cohort["event"], horizon=120, censored="censored")
+        >>> fit = rx.recalibrate(cohort["p_death"], outcome, event="death")
+        >>> boot = fit.bootstrap(200)
+        >>> boot.draws["slope"].shape, boot.failures
+        ((200,), {})
+        >>> lower, upper = boot.interval("slope")
+        >>> print(lower < fit.slope < upper)
+        True
     """
 
     def __init__(self, replicates: Replicates, record: FitRecord, jackknife: Jackknife) -> None:
@@ -30,6 +45,7 @@ class FitBootstrap(Bootstrap):
 
     @cached_property
     def draws(self) -> dict[str, np.ndarray]:
+        """The "intercept" and "slope" of each replicate, along the first axis; NaN where one failed."""
         draws = {name: np.array(self._arrange(name, self._replicates.values)) for name in self._record.layout.parts}
         for values in draws.values():
             values[~self.ok] = np.nan
@@ -38,8 +54,17 @@ class FitBootstrap(Bootstrap):
     def predict_interval(
         self, predictions: Table, level: float | None = None, *, categories: Sequence[Label] | None = None
     ) -> tuple[Table, Table]:
-        """(lower, upper): percentile intervals for each new subject's updated probabilities, shaped as `Fit.predict`
-        is.
+        """Percentile intervals for the updated probabilities of new subjects.
+
+        They show the uncertainty of the update, and take the model's own predictions as given.
+
+        Args:
+            predictions: The model's risks, as in `Fit.predict`.
+            level: The confidence level, by default that of the fit.
+            categories: The labels of a matrix's columns, if they differ from those of the fit.
+
+        Returns:
+            The lower and the upper ends, each as `Fit.predict` would return it.
         """
         level = self.level if level is None else check_level(level)
         coding = self._record.coding

@@ -9,6 +9,7 @@ import numpy as np
 from recalibrax.core.bayes.hierarchy import Fixed, Hierarchy, Learned
 from recalibrax.host.base.checks import check_between
 from recalibrax.host.base.errors import InputError
+from recalibrax.host.base.terms import argument
 from recalibrax.host.model.layout import Layout
 
 _RANGE = 1e-10, 1e5
@@ -30,13 +31,18 @@ class _Scales:
 
 @dataclass(frozen=True)
 class Normal(_Scales):
-    """Independent normals around the ideal, with these standard deviations.
+    """Independent normals around ideal calibration, with fixed standard deviations.
 
-    `slope` is for the diagonal of the slope matrix and `cross` for the rest, and for any bends. The intercept is the
-    one reported, at a log-ratio of 0, so this prior depends on the reference category.
+    The intercept is the one reported, at a log-ratio of 0, so this prior depends on the reference category.
 
-    >>> print(Normal(slope=0.2))
-    normal around the ideal, with standard deviations 1 (intercept), 0.2 (slope) and 0.25 (cross terms)
+    Attributes:
+        intercept: The standard deviation of each intercept around 0.
+        slope: That of each entry on the slope's diagonal, around 1.
+        cross: That of the slope's other entries, and of any bends, around 0.
+
+    Example:
+        >>> print(Normal(slope=0.2))
+        normal around the ideal, with standard deviations 1 (intercept), 0.2 (slope) and 0.25 (cross terms)
     """
 
     intercept: float = 1.0
@@ -50,7 +56,7 @@ class Normal(_Scales):
         )
 
     def covariance(self, layout: Layout, report: np.ndarray) -> Fixed:
-        """Over theta, which `report` takes to the reported parameters."""
+        """The prior's covariance over the sampled parameters, which `report` takes to those of the `layout`."""
         deviations = np.where(layout.ideal == 1, self.slope, self.cross)
         deviations[layout.positions("intercept")] = self.intercept
         upper: Any = np.linalg.qr(np.linalg.solve(report, np.diag(deviations)).T, mode="r")
@@ -59,15 +65,28 @@ class Normal(_Scales):
 
 @dataclass(frozen=True)
 class Adaptive(_Scales):
-    """The default: it learns from the data how far each kind of miscalibration goes.
+    """The default prior, which learns from the data how far each kind of miscalibration goes.
 
     The update sums a shift of each category at the cohort's mean log-ratios, one slope for all, a slope for each
-    category, and cross terms. Each part is normal around 0 with its own unknown scale. The arguments are the prior
-    medians of those scales; 95% of a scale's prior lies within a factor of 17 of its median, or of 6 with shape 1.
-    Every category, the reference included, is treated alike.
+    category, and cross terms. Each part is normal around no change, with its own unknown scale. Every category, the
+    reference included, is treated alike. The level and the common slope, which real validations often find far from
+    ideal, get the wider medians.
 
-    The level and the common slope, which real validations often find far from ideal, get wider medians and a tighter
-    `shape`. `site_intercept` and `site_slope` are the medians of how far sites differ in them.
+    Attributes:
+        intercept: The prior median of the scale of the shifts.
+        slope: That of the common slope's departure from 1.
+        category: That of each category's own slope.
+        cross: That of the cross terms.
+        shape: How uncertain the first two scales are. With 1, 95% of the prior lies within a factor of 6 of the
+            median. With 2, which the other scales have, the factor is 17.
+        site_intercept: The prior median of how far sites differ in their shifts.
+        site_slope: That of how far they differ in the common slope.
+
+    Example:
+        >>> print(Adaptive())
+        adaptive, centred on ideal calibration, with scales learned from the data
+        >>> Adaptive().scaled(2).slope
+        1.0
     """
 
     intercept: float = 0.5
@@ -83,6 +102,7 @@ class Adaptive(_Scales):
         return f"adaptive, centred on ideal calibration, with scales learned from the data{medians}"
 
     def covariance(self, layout: Layout, report: np.ndarray) -> Learned:
+        """Each part's covariance over the parameters of the `layout`, with the prior of its scale."""
         sized_by = [part.median for part in layout.definition.prior_parts(layout.destinations).values()]
         medians = [getattr(self, name) for name in sized_by]
         shapes = [self.shape if name in ("intercept", "slope") else _OPEN_SHAPE for name in sized_by]
@@ -90,17 +110,28 @@ class Adaptive(_Scales):
         return Learned(covariances, np.array(medians), np.array(shapes))  # type: ignore[arg-type]
 
     def between_sites(self) -> "Adaptive":
+        """The prior of each site's departure from the average site."""
         return replace(self, intercept=self.site_intercept, slope=self.site_slope, shape=_OPEN_SHAPE)
 
 
 @dataclass(frozen=True)
 class NumPyro:
-    """One's own prior: a NumPyro model `model(intercept, slope)` that returns a pair of the same shapes.
+    """One's own prior, as a NumPyro model. It cannot be combined with groups.
 
-    It is called with the ideal values of the free parameters. The intercept is a scalar for one column, else (K,).
-    The slope is a scalar for one column and for the form "common", (K,) for "diagonal", (K, K) for "full", and None
-    for "intercept". A form with bends passes their parameters as a third argument, a vector, and expects it back.
-    The random variables must be continuous.
+    Attributes:
+        model: A function `model(intercept, slope)` that gets the ideal values of the free parameters, and returns a
+            draw of both in the same shapes, from continuous distributions. The intercept is a scalar for one column,
+            else (K,). The slope is a scalar for one column and for the form "common", (K,) for "diagonal", (K, K) for
+            "full", and None for "intercept". A form with bends passes them as a third argument, a vector, and expects
+            it back.
+
+    Example:
+        >>> import numpyro
+        >>> from numpyro.distributions import Gamma, Normal
+        >>> def positive_slope(intercept, slope):
+        ...     return numpyro.sample("a", Normal(intercept, 1)), numpyro.sample("b", Gamma(4, 4 / slope))
+        >>> print(NumPyro(positive_slope))
+        the NumPyro model positive_slope
     """
 
     model: Callable[..., tuple[Any, ...]]
@@ -108,8 +139,8 @@ class NumPyro:
     def __post_init__(self) -> None:
         if not callable(self.model) or isinstance(self.model, type) or hasattr(self.model, "log_prob"):
             raise InputError(
-                "`prior` must be None, rx.priors.Normal(...), rx.priors.Adaptive(...), or a NumPyro model that takes "
-                f"the ideal intercept and slope and returns a draw of both, not {self.model!r:.60}."
+                f"{argument('prior')} must be None, rx.priors.Normal(...), rx.priors.Adaptive(...), or a NumPyro model "
+                f"that takes the ideal intercept and slope and returns a draw of both, not {self.model!r:.60}."
             )
 
     def __str__(self) -> str:

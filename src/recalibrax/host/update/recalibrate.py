@@ -47,19 +47,51 @@ def recalibrate(
     firth: bool = False,
     level: float = 0.95,
 ) -> Fit:
-    """Fit log(q_j / q_0) = intercept_j + sum_l slope_jl log(p_l / p_0) by weighted maximum likelihood.
+    """Fit the recalibration model by weighted maximum likelihood, to estimate and test how predictions are off.
 
-    `predictions` is one column (the risk of `event`), a mapping or frame of category to column, or a matrix with
-    `categories`. `form` is "intercept" (the slope is the identity), "common" (one slope), "diagonal" or "full".
-    Categories in `structural` may be exactly 0 in some rows, and stay so; `floor` raises other small predictions.
-    `firth` adds Firth's penalty, which has a maximum under separation too. Standard errors include the estimation
-    of the censoring weights.
+    With p the predicted risks, q the true ones and 0 the reference category, the model is
 
-    Raises `InputError` for bad input, and `NotEstimableError` when there is no finite, unique maximum.
+        log(q_j / q_0) = intercept_j + sum_l slope_jl log(p_l / p_0).
 
-    >>> fit = recalibrate([0.1] * 100 + [0.3] * 100, [1] * 8 + [0] * 92 + [1] * 20 + [0] * 80)
-    >>> print(f"{fit.intercept:.4f} {fit.slope:.4f}")
-    -0.7235 0.7823
+    For one column that is logit(q) = intercept + slope logit(p). Ideal predictions have intercept 0 and slope 1, or the
+    identity matrix. A slope below 1 means that they are too extreme, and one above 1 too compressed. Standard errors
+    include the estimation of the censoring weights. Nothing is shrunk, so for coefficients to deploy see `update`.
+
+    Args:
+        predictions: One column (n,), a mapping or frame of category to column, or a matrix (n, K + 1).
+        outcome: An `Outcome`, or a column (n,) of labels that are all known.
+        event: The label that a single column is the risk of. It may be left out if the only event is 1 or True.
+        form: "intercept" (the slope is the identity), "common" (one slope), "diagonal" (one for each destination) or
+            "full" (a matrix). For one column the last three are the same.
+        categories: The labels of a matrix's columns.
+        reference: The category that log-ratios are taken against.
+        structural: The categories that may be exactly 0 in some rows, and stay so.
+        floor: Smaller predictions are raised to this.
+        firth: Whether to add Firth's penalty, which has a maximum under separation too.
+        level: The confidence level of the intervals.
+
+    Returns:
+        A `Fit`, which holds the estimates and the tests of ideal calibration, and predicts, bootstraps and saves.
+
+    Raises:
+        InputError: If the input cannot be used.
+        NotEstimableError: If the likelihood has no finite, unique maximum.
+
+    References:
+        Cox (1958). Two further applications of a model for binary regression. Biometrika 45, 562-565.
+        Firth (1993). Bias reduction of maximum likelihood estimates. Biometrika 80, 27-38.
+
+    Example:
+        Of 100 subjects at a predicted 10%, 8 died, and of 100 at 30%, 20 did. The line passes through both.
+
+        >>> import recalibrax as rx
+        >>> risk = [0.1] * 100 + [0.3] * 100
+        >>> died = [1] * 8 + [0] * 92 + [1] * 20 + [0] * 80
+        >>> fit = rx.recalibrate(risk, died)
+        >>> print(f"{fit.intercept:.4f} {fit.slope:.4f}")
+        -0.7235 0.7823
+        >>> fit.predict([0.1, 0.3]).round(2).tolist()
+        [0.08, 0.2]
     """
     check_choice("form", form, FORMS)
     check_choice("firth", firth, (False, True))
@@ -78,10 +110,21 @@ def recalibrate(
 
 
 def anchored_intercept(slope: float, *, predicted: float, observed: float) -> float:
-    """The intercept with which `slope` maps the reference risk `predicted` to `observed`.
+    """The intercept with which a slope maps one predicted risk to one observed risk.
 
-    >>> round(anchored_intercept(0.4952, predicted=0.10, observed=0.15), 4)
-    -0.6465
+    It is logit(observed) - slope logit(predicted), and completes an update whose slope is known from elsewhere.
+
+    Args:
+        slope: The calibration slope.
+        predicted: A predicted risk, strictly between 0 and 1.
+        observed: The risk that it should be updated to, strictly between 0 and 1.
+
+    Returns:
+        The intercept, on the scale of log odds.
+
+    Example:
+        >>> round(anchored_intercept(0.4952, predicted=0.10, observed=0.15), 4)
+        -0.6465
     """
     slope = check_between("slope", slope, -1e6, 1e6)
     observed = check_between("observed", observed, 0, 1)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from msgspec import UNSET, UnsetType
@@ -18,6 +18,9 @@ from recalibrax.host.data.cohort_summary import CohortSummary
 from recalibrax.host.data.predictions import Coding
 from recalibrax.host.model.layout import Layout
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 MOST_SITES_SHOWN = 30
 MOST_COLUMNS_SHOWN = 6
 
@@ -27,7 +30,22 @@ Shapes = dict[str, tuple[np.ndarray, tuple[int, ...]]]  # arrays by name, each w
 
 @dataclass(frozen=True, eq=False)
 class CoefficientTable:
-    """The free parameters beside their ideal values. A shrunken update has no `estimate` of their errors."""
+    """The P free parameters of an update beside their ideal values, from its `coefficient_table`.
+
+    Attributes:
+        names: The parameters' names.
+        values: Their values (P,).
+        ideal: The values (P,) that would change no prediction.
+        estimate: The values with their errors and intervals; None for a shrunken update, which has none.
+
+    Example:
+        >>> import recalibrax as rx
+        >>> risk = [0.1] * 100 + [0.3] * 100
+        >>> died = [1] * 8 + [0] * 92 + [1] * 20 + [0] * 80
+        >>> table = rx.recalibrate(risk, died).coefficient_table()
+        >>> table.names, table.ideal.tolist()
+        (('intercept', 'slope'), [0.0, 1.0])
+    """
 
     names: tuple[str, ...]
     values: np.ndarray
@@ -42,7 +60,7 @@ class CoefficientTable:
             cells.append([*map(span, self.estimate.lower, self.estimate.upper)])
         return dict(zip(headings, cells, strict=True))
 
-    def to_frame(self) -> Any:
+    def to_frame(self) -> "pd.DataFrame":
         """As a pandas frame with a row for each parameter."""
         if self.estimate is None:
             return data_frame({"measure": self.names, "value": self.values, "ideal": self.ideal})

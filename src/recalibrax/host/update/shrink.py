@@ -42,13 +42,13 @@ def update(
     """The update to deploy: the model of `recalibrate`, shrunk toward no change as far as the data allow.
 
     The level, the common slope, each category's slope and the cross terms are each shrunk by an amount learned from
-    the Laplace evidence (MacKay 1992). A small cohort or a good model is then left nearly alone, and a large cohort
-    gets nearly the maximum-likelihood fit. There is an answer under separation, and nothing is sampled.
+    the Laplace evidence. A small cohort or a good model is then left nearly alone, and a large cohort gets nearly the
+    maximum-likelihood fit. There is an answer under separation, and nothing is sampled.
 
     Args:
         predictions: One column (n,), a mapping or frame of category to column, or a matrix (n, K + 1).
-        outcome: An `Outcome`, or a column of labels that are all known.
-        event: The label that a single column is the risk of.
+        outcome: An `Outcome`, or a column (n,) of labels that are all known.
+        event: The label that a single column is the risk of. It may be left out if the only event is 1 or True.
         form: The richest slope that the update may take: "intercept", "common", "diagonal" or "full".
         groups: Each row's site (n,). Every site then has a partially pooled update and its own censoring model.
         categories: The labels of a matrix's columns.
@@ -60,10 +60,17 @@ def update(
         An `Update`, which predicts, evaluates, prints its equation and saves. Shrinkage flatters the predictions,
         so judge them with `assess`.
 
+    References:
+        MacKay (1992). Bayesian interpolation. Neural Computation 4, 415-447.
+
     Example:
-        >>> up = update([0.1] * 1000 + [0.3] * 1000, [1] * 80 + [0] * 920 + [1] * 200 + [0] * 800)
-        >>> up.predict([0.1, 0.3]).round(2).tolist()
-        [0.08, 0.21]
+        Risks of 8% and 20% were observed, but in so few subjects that the update goes only part of the way.
+
+        >>> import recalibrax as rx
+        >>> risk = [0.1] * 100 + [0.3] * 100
+        >>> died = [1] * 8 + [0] * 92 + [1] * 20 + [0] * 80
+        >>> rx.update(risk, died).predict([0.1, 0.3]).round(2).tolist()
+        [0.08, 0.23]
     """
     check_choice("form", form, FORMS)
     outcome = as_outcome(outcome)
