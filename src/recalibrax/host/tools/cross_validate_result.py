@@ -54,8 +54,6 @@ class CrossValidation(Readable):
         >>> list(scores.log_loss)
         ['none', 'shrunk', 'intercept', 'full']
         >>> scores.difference("shrunk")
-        FILL recalibrax.host.tools.cross_validate_result.CrossValidation list(scores.log_loss)
-        ['none', 'shrunk', 'intercept', 'full']
         -0.006 (-0.024 to 0.012)
     """
 

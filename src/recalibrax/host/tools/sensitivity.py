@@ -71,14 +71,16 @@ def censoring_sensitivity(
         A `CensoringSensitivity`. A `tipping_point` near 1 means that a conclusion rests on independent censoring.
 
     Example:
+        If the censored were twice as likely to die, the intercept's interval would no longer include 0.
+
         >>> import recalibrax as rx
         >>> cohort = rx.datasets.mgus2()
         >>> outcome = rx.first_transition(cohort["time"], cohort["event"], horizon=120, censored="censored")
         >>> fit = rx.recalibrate(cohort["p_death"], outcome, event="death")
-        >>> rx.censoring_sensitivity(fit, [0.9, 1.1])["intercept"]
-        [0]  0.145 (-0.025 to 0.314)
+        >>> rx.censoring_sensitivity(fit, [0.5, 2])["intercept"]
+        [0]  0.087 (-0.077 to 0.250)
         [1]  0.160 (-0.012 to 0.331)
-        [2]  0.174 (0.001 to 0.348)
+        [2]  0.295 (0.108 to 0.482)
     """
     if not isinstance(fit, Fit):
         raise InputError(f"{argument('fit')} must come from {feature('recalibrate')}, not be a {type(fit).__name__}.")

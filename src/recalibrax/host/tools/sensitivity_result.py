@@ -63,9 +63,9 @@ class CensoringSensitivity(Readable):
         >>> cohort = rx.datasets.mgus2()
         >>> outcome = rx.first_transition(cohort["time"], cohort["event"], horizon=120, censored="censored")
         >>> fit = rx.recalibrate(cohort["p_death"], outcome, event="death")
-        >>> found = rx.censoring_sensitivity(fit, [0.9, 1.1])
+        >>> found = rx.censoring_sensitivity(fit, [0.5, 2])
         >>> found.factors.tolist(), found.estimates.value.shape
-        ([0.9, 1.0, 1.1], (3, 2))
+        ([0.5, 1.0, 2.0], (3, 2))
     """
 
     layout: Layout

@@ -65,10 +65,7 @@ class Fit(UpdateBase):
         >>> risks = {"progression": cohort["p_progression"], "death": cohort["p_death"]}
         >>> joint = rx.recalibrate(risks, outcome)
         >>> joint.destinations, joint.slope.shape
-        FAIL recalibrax.host.update.fit.Fit joint = rx.recalibrate(risks, outcome)
-         FAIL recalibrax.host.update.fit.Fit risks = {"progression": cohort["p_progression"], "death": cohort["p_death"]}
-         FILL recalibrax.host.update.fit.Fit fit["slope"]
-        0.958 (0.777 to 1.139)
+        (('progression', 'death'), (2, 2))
 
 
         (('progression', 'death'), (2, 2))

@@ -35,8 +35,8 @@ class Update(UpdateBase):
         >>> up = rx.update(risk, died)
         >>> print(f"{up.intercept:.2f} {up.slope:.2f}")
         -0.41 0.95
-        >>> print(up.equation())  # doctest: +ELLIPSIS
-        logit(q) = -0... + ... logit(p)
+        >>> up.predict([0.2]).round(2).tolist()
+        [0.15]
     """
 
     kind = "update"
