@@ -21,6 +21,10 @@ class Status(IntEnum):
     Example:
         >>> Status(3).name, Status(3).reason
         ('SEPARATED', 'the outcomes are separated by the predictions')
+
+    Example:
+        >>> Status(3).name, Status(3).reason
+        ('SEPARATED', 'the outcomes are separated by the predictions')
     """
 
     OK = 0

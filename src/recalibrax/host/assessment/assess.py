@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Protocol, TypedDict, Unpack, get_args, overload
 
+from numpy.typing import ArrayLike
+
 from recalibrax.core.pseudo import LINKS, Link
 from recalibrax.host.assessment.pseudo import measure_by_pseudo_values
 from recalibrax.host.assessment.result import Assessment, Assessments, Estimator
@@ -72,7 +74,7 @@ def assess(
 
 @overload
 def assess(
-    p: Column, outcome: Outcome | Column, *, event: None = None, categories: None = None, **options: Unpack[_Options]
+    p: ArrayLike, outcome: Outcome | Column, *, event: None = None, categories: None = None, **options: Unpack[_Options]
 ) -> Assessment: ...
 
 

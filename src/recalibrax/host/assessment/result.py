@@ -61,6 +61,8 @@ class Assessment(Readable, Mapping[str, Estimate]):
     why. With few events or clusters an interval is wider than its `se` implies, so report the interval.
 
     Attributes:
+        prepared: The subjects' predictions and outcomes, laid out for the fits.
+        measured: The measures with their covariance, behind the mapping.
         level: The confidence level of every interval.
         estimator: "weights" or "pseudo".
         link: The scale of the line and the curve.

@@ -45,6 +45,14 @@ class NotEstimableError(ExplainedError):
 
     A category with no events is one cause, and predictions that separate the outcomes perfectly are another. The
     message says which it is, and what can be estimated instead. A simulation should catch this error and count it.
+
+    Example:
+        >>> import recalibrax as rx
+        >>> try:
+        ...     rx.recalibrate([0.1] * 100 + [0.3] * 100, [0] * 100 + [1] * 100)
+        ... except rx.NotEstimableError as error:
+        ...     print("separated" in str(error))
+        True
     """
 
 
@@ -55,6 +63,16 @@ class ExtrapolationWarning(UserWarning):
 
     Attributes:
         rows: The positions of those predictions, counting from 0.
+
+    Example:
+        >>> import warnings
+        >>> import recalibrax as rx
+        >>> risk = [0.1] * 100 + [0.3] * 100
+        >>> died = [1] * 8 + [0] * 92 + [1] * 20 + [0] * 80
+        >>> with warnings.catch_warnings(record=True, action="always", category=ExtrapolationWarning) as caught:
+        ...     updated = rx.recalibrate(risk, died).predict([0.2, 0.9])
+        >>> [int(row) for row in caught[-1].message.rows]
+        [1]
     """
 
     def __init__(self, message: str, rows: Sequence[int] = ()) -> None:
@@ -76,6 +94,12 @@ class UnreliableIntervalWarning(UserWarning):
     """Too many bootstrap replicates failed for an interval to be given, so its ends are NaN.
 
     The bootstrap's `notes` and `failures` say why they failed.
+
+    Example:
+        To stop a program where it would otherwise go on with NaN:
+
+        >>> import warnings
+        >>> warnings.simplefilter("error", UnreliableIntervalWarning)
     """
 
 

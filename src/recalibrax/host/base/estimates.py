@@ -82,6 +82,13 @@ class Test:
         statistic: On the chi-squared scale.
         df: Its degrees of freedom.
         p_value: The chance of so large a statistic under the null hypothesis.
+
+    Example:
+        >>> import recalibrax as rx
+        >>> risk = [0.1] * 100 + [0.3] * 100
+        >>> died = [1] * 8 + [0] * 92 + [1] * 20 + [0] * 80
+        >>> print(rx.recalibrate(risk, died).lr_test)
+        likelihood-ratio statistic 5.62 on 2 df, p = 0.060
     """
 
     __test__ = False  # not a test case, whatever pytest makes of the name

@@ -35,6 +35,9 @@ class Outcome(Readable, HoldsDeviceArrays):
             having stayed uncensored. The default model's groups of risk need predictions, so here it has none; read
             the weights that an analysis used from its result.
         notes: What to know about the weights, such as that a few are large.
+        subjects: Each row's status, cluster and sampling weight.
+        weighting: The censoring model, in the form that the bootstrap refits and the jackknife differentiates.
+        row_weights: The weights that a fit uses, on the device and padded to `size`.
 
     Example:
         >>> import recalibrax as rx

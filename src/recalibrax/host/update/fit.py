@@ -14,6 +14,7 @@ from recalibrax.host.base.estimates import Estimate, Test
 from recalibrax.host.base.runtime import HoldsDeviceArrays
 from recalibrax.host.base.terms import setting
 from recalibrax.host.bootstrap.run import Job, Request, run_bootstrap
+from recalibrax.host.bootstrap.schemes import SchemeName
 from recalibrax.host.data.outcome import Outcome
 from recalibrax.host.model.inference import Jackknife
 from recalibrax.host.model.layout import Layout
@@ -168,7 +169,7 @@ class Fit(UpdateBase):
         replicates: int | None = None,
         *,
         seed: int = 0,
-        scheme: str = "multinomial",
+        scheme: SchemeName = "multinomial",
         strata: Table = None,
         counts: Column = None,
         progress: bool | None = None,
