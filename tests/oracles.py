@@ -16,6 +16,16 @@ def kaplan_meier_weights(time, event, horizon, case=None):
     return np.divide(1, survival, out=np.zeros(len(time)), where=~lost & (case > 0))
 
 
+def weights_by_group(time, event, horizon, groups, case=None):
+    """A Kaplan-Meier curve of censoring within each group."""
+    case = np.ones(len(time)) if case is None else case
+    weights = np.zeros(len(time))
+    for group in np.unique(groups):
+        rows = groups == group
+        weights[rows] = kaplan_meier_weights(time[rows], event[rows], horizon, case[rows])
+    return weights
+
+
 def logistic(x, y, weights=None):
     design = np.column_stack([np.ones(len(y)), x])
     return sm.GLM(np.asarray(y, float), design, sm.families.Binomial(), var_weights=weights).fit(tol=1e-13)

@@ -4,11 +4,13 @@ import errno
 import os
 import subprocess
 import sys
+from pathlib import Path
 
+import jax
 import pytest
 
+from recalibrax import InputError
 from recalibrax.host.base import cgroups
-from recalibrax.host.base.errors import InputError
 from recalibrax.host.base.limits import host_memory
 from recalibrax.host.base.runtime import core_count
 from recalibrax.host.base.storage import write_atomically
@@ -104,7 +106,7 @@ def in_worker(job):
     with multiprocessing.get_context("fork").Pool(1) as pool:
         return pool.apply_async(job).get(60)
 
-from recalibrax.host.runtime import in_float64
+from recalibrax.host.base.runtime import in_float64
 import jax
 
 @in_float64()
@@ -148,3 +150,18 @@ def test_a_truncated_cache_entry_is_replaced_without_a_word(tmp_path):
     finished = subprocess.run([sys.executable, "-c", CACHING], capture_output=True, text=True, env=environment)
     assert finished.returncode == 0, finished.stderr
     assert "Warning" not in finished.stderr
+
+
+def test_a_program_that_the_shared_cache_holds_still_counts_as_a_compilation(compilations):
+    """Otherwise the tests that count compilations would pass whenever another worker had run first."""
+
+    def run_afresh():
+        def only_in_this_test(x):
+            return x + 1
+
+        jax.jit(only_in_this_test)(1)
+
+    run_afresh()
+    run_afresh()
+    assert len(list(Path(os.environ["JAX_COMPILATION_CACHE_DIR"]).glob("*only_in_this_test*"))) == 1
+    assert len(compilations) == 2

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from oracles import codes, influence, kaplan_meier_weights, logistic, two_groups
+from oracles import codes, influence, logistic, two_groups, weights_by_group
 from scipy import special, stats
 from sklearn.metrics import roc_auc_score
 
@@ -29,9 +29,15 @@ def spline(x, knots):
     return np.c_[x, cubes[:, :2] - tail]
 
 
-def by_definition(cohort, p, case, repeated=False):
-    """The measures under case weights, with the original knots."""
-    w, y, x = case * kaplan_meier_weights(cohort.time, cohort.event, 1, case), (cohort.event == 1), special.logit(p)
+def total_weights(cohort, assessment, case):
+    return case * weights_by_group(cohort.time, cohort.event, 1, assessment.risk_groups, case)
+
+
+def by_definition(cohort, assessment, case, repeated=False):
+    """The measures under case weights, with the original knots and groups of risk."""
+    p, y = assessment.risks, cohort.event == 1
+    w = total_weights(cohort, assessment, case)
+    x = special.logit(p)
     basis, known = spline(x, np.quantile(x, [0.05, 0.35, 0.65, 0.95])), w > 0
     fitted = logistic(basis[known], y[known], w[known]).params
     gap, observed, brier = (
@@ -89,11 +95,10 @@ def test_no_events_and_separation_leave_the_other_measures():
 
 
 def test_the_measures_and_their_influence_match_the_definitions(cohort, assessment):
-    p = assessment.risks
-    for name, value in by_definition(cohort, p, np.ones(250, int), repeated=True).items():
+    for name, value in by_definition(cohort, assessment, np.ones(250, int), repeated=True).items():
         assert assessment[name].value == pytest.approx(value, abs=1e-9), name
-    names = list(by_definition(cohort, p, np.ones(250)))
-    numeric = influence(lambda case: np.array(list(by_definition(cohort, p, case).values())), 250, slice(8))
+    names = list(by_definition(cohort, assessment, np.ones(250)))
+    numeric = influence(lambda case: np.array(list(by_definition(cohort, assessment, case).values())), 250, slice(8))
     assert_allclose(
         assessment.measured.jackknife.influence[[list(assessment).index(name) for name in names], :8],
         numeric,
@@ -105,7 +110,7 @@ def test_replicates_match_the_definitions(cohort, assessment):
     counts = np.random.default_rng(0).multinomial(250, np.full(250, 1 / 250), 6)
     draws = assessment.bootstrap(counts=counts).draws
     for replicate, case in enumerate(counts):
-        for name, value in by_definition(cohort, assessment.risks, case, repeated=True).items():
+        for name, value in by_definition(cohort, assessment, case, repeated=True).items():
             assert draws[name][replicate] == pytest.approx(value, abs=1e-6), name
 
 
@@ -114,7 +119,7 @@ def test_the_bootstrap_band_is_a_quantile_of_the_refitted_curves_errors(cohort, 
     basis = spline(x, np.quantile(x, [0.05, 0.35, 0.65, 0.95]))
 
     def curve(case):
-        w = case * kaplan_meier_weights(cohort.time, cohort.event, 1, case)
+        w = total_weights(cohort, assessment, case)
         fitted = logistic(basis[w > 0], cohort.event[w > 0] == 1, w[w > 0]).params
         return fitted[0] + basis[:9] @ fitted[1:]
 
@@ -128,7 +133,8 @@ def test_all_categories_share_replicates_with_single_fits(cohort):
     assessments = rx.assess(cohort.predictions, cohort.outcome())
     boots = assessments.bootstrap(400, measures=["slope", "curve"], seed=2)
     assert list(boots) == ["none", 1, 2]
-    single = rx.recalibrate(cohort.predictions[2], cohort.outcome(), event=2)
+    shared = cohort.outcome(rx.KaplanMeier(assessments[2].risk_groups))
+    single = rx.recalibrate(cohort.predictions[2], shared, event=2)
     assert_allclose(assessments[2]["slope"], single["slope"], rtol=1e-9)
     assert_allclose(boots[2].draws["slope"], single.bootstrap(400, seed=2).draws["slope"], atol=1e-6)
     assert list(boots[2].draws) == ["slope"]
@@ -136,7 +142,15 @@ def test_all_categories_share_replicates_with_single_fits(cohort):
     (lower, upper), wide = boots[1].band(p), boots[1].band(p, simultaneous=True)
     assert (wide[0] < lower).all()
     assert (wide[1] > upper).all()
-    assert len(assessments.to_frame()) == 33
+
+
+def test_the_frame_has_every_measure_of_every_category(cohort):
+    assessments = rx.assess(cohort.predictions, cohort.outcome())
+    frame = assessments.to_frame().set_index(["category", "measure"])
+    expected = {(label, name): estimate for label, each in assessments.items() for name, estimate in each.items()}
+    assert len(expected) == 33
+    assert list(frame.index) == list(expected)
+    assert_allclose(frame[["value", "se", "lower", "upper"]], list(expected.values()))
 
 
 def test_the_curve_its_band_and_its_test_match_statsmodels():
@@ -223,7 +237,8 @@ def test_a_category_that_structural_zeros_make_certain_mirrors_its_complement(co
 
 def test_censoring_that_depends_on_the_prediction_is_noted_unless_modelled():
     cohort = rx.simulate.competing_risks(1000, 0.3, censored=0.3, dependence=0.8)
-    ignored, modelled = (
-        rx.assess(cohort.predictions[1], cohort.outcome(model)) for model in (None, rx.Cox(cohort.covariates))
+    ignored, default, modelled = (
+        rx.assess(cohort.predictions[1], cohort.outcome(model))
+        for model in (rx.KaplanMeier(), None, rx.Cox(cohort.covariates))
     )
-    assert "censoring_depends_on_prediction" in codes(ignored) - codes(modelled)
+    assert "censoring_depends_on_prediction" in codes(ignored) - codes(default) - codes(modelled)

@@ -165,7 +165,8 @@ def cohort():
 def test_the_pseudo_value_fit_is_least_squares(cohort, link):
     p, site = cohort.predictions[1], np.arange(250) % 2
     found = rx.assess(p, cohort.outcome(rx.KaplanMeier(site)), event=1, estimator="pseudo", link=link)
-    alone = rx.assess(p[1::2], rx.first_transition(cohort.time[1::2], cohort.event[1::2], horizon=1), event=1)
+    one_site = rx.first_transition(cohort.time[1::2], cohort.event[1::2], horizon=1, censoring=rx.KaplanMeier())
+    alone = rx.assess(p[1::2], one_site, event=1)
     assert_allclose(found.pseudo_values[1::2], alone.pseudo_values, atol=1e-12)
     x, mean = (
         (special.logit(p), special.expit)
@@ -188,8 +189,27 @@ def test_pseudo_value_errors_differentiate_the_pseudo_values_too(cohort):
     assert_allclose(assessed(np.ones(250)).measured.jackknife.influence[1, :4], numeric, atol=1e-7)
 
 
-def test_the_estimators_disagree_when_censoring_depends_on_the_risk():
-    for dependence in (0, 1.5):
-        cohort = rx.simulate.competing_risks(4000, 0.3, censored=0.45, dependence=dependence)
-        found = rx.assess(cohort.predictions[1], cohort.outcome(), estimator="pseudo")
-        assert ("estimators_disagree" in codes(found)) == (dependence > 0)
+@pytest.mark.parametrize(
+    ("dependence", "censoring", "disagree"),
+    [(0, rx.KaplanMeier(), False), (1.5, rx.KaplanMeier(), True), (1.5, None, False)],
+)
+def test_the_estimators_disagree_when_one_curve_ignores_that_censoring_depends_on_risk(dependence, censoring, disagree):
+    cohort = rx.simulate.competing_risks(4000, 0.3, censored=0.45, dependence=dependence)
+    found = rx.assess(cohort.predictions[1], cohort.outcome(censoring), estimator="pseudo")
+    assert ("estimators_disagree" in codes(found)) == disagree
+
+
+def test_default_pseudo_values_are_those_within_the_groups_of_risk(cohort):
+    default = rx.assess(cohort.predictions[1], cohort.outcome(), event=1)
+    stratified = rx.assess(cohort.predictions[1], cohort.outcome(rx.KaplanMeier(default.risk_groups)), event=1)
+    assert default.risk_groups.max() > 1
+    assert_allclose(default.pseudo_values, stratified.pseudo_values, atol=1e-12)
+
+
+def test_pseudo_values_say_that_they_ignore_a_cox_model(cohort):
+    cox, one_curve = (
+        rx.assess(cohort.predictions[1], cohort.outcome(model), event=1, estimator="pseudo")
+        for model in (rx.Cox(cohort.covariates), rx.KaplanMeier())
+    )
+    assert codes(cox) - codes(one_curve) == {"pseudo_ignores_censoring_model"}
+    assert_allclose(cox["slope"], one_curve["slope"])

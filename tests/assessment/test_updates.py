@@ -26,18 +26,18 @@ def fit(cohort):
     return rx.recalibrate(cohort.predictions, cohort.outcome(time_unit="years"), form="diagonal")
 
 
-def log_loss(predictions, outcome):
-    known = np.flatnonzero(outcome.weights)
-    labels = outcome.category
-    return -np.average([np.log(predictions[labels[row]][row]) for row in known], weights=outcome.weights[known])
+def log_loss(predictions, labels, weights):
+    known = np.flatnonzero(weights)
+    return -np.average([np.log(predictions[labels[row]][row]) for row in known], weights=weights[known])
 
 
 def test_evaluate_scores_before_and_after(fit):
     new = simulated(1, slope=0.5, intercept=-0.4)
     result, updated = fit.evaluate(new.predictions, new.outcome()), fit.predict(new.predictions)
-    before, after = (log_loss(each, new.outcome()) for each in (new.predictions, updated))
+    before, after = (log_loss(each, new.outcome().category, result.weights) for each in (new.predictions, updated))
     assert_allclose([each.value for each in result.log_loss.values()], [before, after, after - before])
-    assert_allclose(result.after[2]["slope"], rx.assess(updated[2], new.outcome(), event=2)["slope"])
+    same_groups = new.outcome(rx.KaplanMeier(result.before[2].risk_groups))
+    assert_allclose(result.after[2]["slope"], rx.assess(updated[2], same_groups, event=2)["slope"])
     assert "helped" in result.verdict()
     assert result.log_loss["change"].upper < 0
     assert set(result.to_frame().stage) == {"before", "after"}
@@ -74,11 +74,11 @@ def test_held_out_predictions_come_from_the_other_folds(cohort, either_way):
     result, expected = rx.cross_validate(p, outcome, event=1), np.empty(1000)
     assert (result.fold.reshape(100, 10) == result.fold[::10, None]).all()
     for held in result.fold == np.arange(10)[:, None]:
-        intercept, slope = line(p, cohort.event == 1, outcome.weights * ~held)
+        intercept, slope = line(p, cohort.event == 1, result.weights * ~held)
         expected[held] = special.expit(intercept + slope * special.logit(p[held]))
     assert_allclose(result.held_out["full"].probabilities[1], expected, atol=1e-9)
     assert result.brier["full"].value == pytest.approx(
-        np.average((expected - (cohort.event == 1)) ** 2, weights=outcome.weights)
+        np.average((expected - (cohort.event == 1)) ** 2, weights=result.weights)
     )
 
 
@@ -88,12 +88,20 @@ def test_held_out_predictions_come_from_the_other_folds(cohort, either_way):
         ({}, "none"),
         ({"intercept": [-0.8, 0.6]}, "intercept"),
         ({"slope": 0.4}, "common"),
-        ({"slope": [[1, -1], [0.8, 1]], "spread": 1.5}, "full"),
+        ({"slope": [[1, -1], [0.8, 1]], "spread": 1.5}, "shrunk"),
+        ({"slope": [[1, -1], [0.8, 1]], "spread": 1.5, "form": "intercept"}, "full"),
     ],
 )
-def test_the_simplest_adequate_form_is_recommended(settings, expected):
+def test_an_unshrunken_form_is_recommended_only_if_it_is_clearly_better(settings, expected):
+    settings = dict(settings)
+    form = settings.pop("form", "full")
     cohort = simulated(2, **settings)
-    assert rx.cross_validate(cohort.predictions, cohort.outcome()).recommended == expected
+    result = rx.cross_validate(cohort.predictions, cohort.outcome(), form=form)
+    assert result.recommended == expected
+    loss = {name: estimate.value for name, estimate in result.log_loss.items() if name != "separate"}
+    safe = min("none", "shrunk", key=loss.get)
+    best = min(loss, key=loss.get)
+    assert expected == (best if result.difference(best, safe).upper < 0 else safe)
 
 
 def test_separate_fits_are_renormalised_and_their_sums_reported(cohort):
@@ -103,13 +111,20 @@ def test_separate_fits_are_renormalised_and_their_sums_reported(cohort):
     assert_allclose(result.held_out["separate"].probabilities.sum(0), 1)
     assert result.calibration["none"][1]["slope"].upper < 0.8 < result.calibration["common"][1]["slope"].value
     assert "approximate" in str(result)
-    assert set(result.to_frame()["update"]) == {"none", "intercept", "common", "diagonal", "full", "separate"}
+    frame = result.to_frame()
+    candidates = {"none", "shrunk", "intercept", "common", "diagonal", "full", "separate"}
+    assert set(frame["update"]) == candidates
+    for name in candidates:
+        values = frame[frame["update"] == name].groupby("measure")["value"].agg(list)
+        assert values["log_loss"] == [result.log_loss[name].value]
+        assert values["slope"] == [each["slope"].value for each in result.calibration[name].values()]
 
 
 def test_a_form_that_fails_in_a_fold_is_not_recommended(either_way):
     result = rx.cross_validate(*two_groups(events=(1, 70)))
     assert list(result.failed) == ["full"]
-    assert result.recommended == "intercept"
+    assert "full" not in result.log_loss
+    assert result.recommended == "shrunk"
     assert "failed_in_fold" in codes(result)
 
 
@@ -122,7 +137,10 @@ def test_two_models_are_paired(cohort):
         [[0.3, 0], [0, 0], [0, 0]],
         atol=1e-9,
     )
-    assert len(result.differences()) == 7
+    frame = result.differences().set_index("measure")
+    assert len(change) == 7
+    assert list(frame.index) == list(change)
+    assert_allclose(frame[["value", "se", "lower", "upper"]], list(change.values()))
 
 
 def test_horizons_are_paired(cohort):
@@ -192,6 +210,19 @@ def test_plots_draw_the_estimates_on_the_given_axes(cohort, fit):
     points = rx.plots.scatter(fit, cohort.predictions, ax=axs[1, 2]).collections[2].get_offsets()
     assert_allclose(points, np.c_[cohort.predictions[2], fit.predict(cohort.predictions)[2]])
     pyplot.close(figure)
+
+
+@pytest.mark.parametrize("simultaneous", [False, True])
+def test_a_plot_draws_the_band_of_the_bootstrap_that_it_is_given(cohort, simultaneous):
+    assessment = rx.assess(cohort.predictions[1], cohort.outcome(), event=1)
+    boot = assessment.bootstrap(200, measures=["curve"])
+    ax = rx.plots.calibration(assessment, bootstrap=boot, simultaneous=simultaneous)
+    risks = ax.lines[1].get_xdata()
+    x, y = ax.collections[0].get_paths()[0].vertices.T
+    drawn = np.transpose([(y[x == risk].min(), y[x == risk].max()) for risk in risks])
+    assert_allclose(drawn, boot.band(risks, simultaneous=simultaneous))
+    assert np.abs(drawn - assessment.curve(risks, simultaneous=simultaneous)[2:]).max() > 1e-3
+    pyplot.close(ax.figure)
 
 
 def test_labels_stay_text_in_a_plot_without_a_curve():

@@ -8,7 +8,7 @@ from oracles import codes
 from scipy import special, stats
 
 import recalibrax as rx
-from recalibrax.core import scan
+from recalibrax.core import arrays
 from recalibrax.host.bootstrap import dispatch, intervals, run
 from recalibrax.host.bootstrap.schemes import build_scheme, sampling_frame
 
@@ -53,6 +53,8 @@ def fit(cohort):
     ("model", "options"),
     [
         ("km", {"event": 1}),
+        ("default", {"event": 1}),
+        ("default", {"form": "full"}),
         ("strata", {"form": "diagonal"}),
         ("cox", {"form": "full"}),
         ("km", {"event": 2, "firth": True}),
@@ -63,9 +65,13 @@ def test_a_replicate_is_a_fit_to_the_repeated_rows(cohort, model, options):
     lost = cohort.outcome().weights == 0
     level = np.where(np.where(lost, np.cumsum(lost) <= 3, np.arange(250) % 8 == 0), "rare", "usual")
 
-    def fit_rows(rows):
-        covariates = {"x": cohort.covariates[rows, 0], "level": level[rows]}
-        censoring = {"km": None, "strata": rx.KaplanMeier(rows % 2), "cox": rx.Cox(covariates)}[model]
+    def fit_rows(rows, risk_groups=None):
+        censoring = {
+            "default": None if risk_groups is None else rx.KaplanMeier(risk_groups[rows]),
+            "km": rx.KaplanMeier(),
+            "strata": rx.KaplanMeier(rows % 2),
+            "cox": rx.Cox({"x": cohort.covariates[rows, 0], "level": level[rows]}),
+        }[model]
         outcome = rx.first_transition(
             cohort.time[rows],
             cohort.event[rows],
@@ -78,9 +84,10 @@ def test_a_replicate_is_a_fit_to_the_repeated_rows(cohort, model, options):
     counts = resamples(250, 12)
     counts[0, lost & (level == "rare")] = 0
     counts[0, -1] += 250 - counts[0].sum()
+    whole = fit_rows(np.arange(250))
     assert_allclose(
-        coefficients(fit_rows(np.arange(250)).bootstrap(counts=counts).draws),
-        literal(fit_rows, counts),
+        coefficients(whole.bootstrap(counts=counts).draws),
+        literal(lambda rows: fit_rows(rows, whole.risk_groups), counts),
         rtol=0,
         atol=1e-6,
     )
@@ -106,13 +113,20 @@ def test_the_nodes_match_the_rows_on_awkward_input(name):
     assert_allclose(
         coefficients(boot.draws), literal(lambda rows: rx.recalibrate(p[rows], y[rows]), counts), rtol=0, atol=1e-6
     )
-    assert boot._replicates.refitted < 15
+    assert boot._replicates.refitted == 0  # a replicate that fell back on the rows would be compared with itself
 
 
 @pytest.mark.parametrize(
-    "settings", [{"spread": 7}, {"slope": 6, "spread": 5}, {"risks": [0.3, 0.003]}, {"outlier": True}, {"plain": True}]
+    ("settings", "most_refitted"),
+    [
+        ({"spread": 7}, 0),
+        ({"slope": 6, "spread": 5}, 0),
+        ({"risks": [0.3, 0.003]}, 8),
+        ({"outlier": True}, 13),
+        ({"plain": True}, 0),
+    ],
 )
-def test_the_anchor_matches_the_rows_on_awkward_input(settings, monkeypatch):
+def test_the_anchor_matches_the_rows_on_awkward_input(settings, most_refitted, monkeypatch):
     settings = {"risks": [0.3, 0.2]} | settings
     if settings.pop("plain", False):
         monkeypatch.setattr("recalibrax.host.update.shortcuts._MOST_CURVATURE_COLUMNS", 0)
@@ -127,7 +141,7 @@ def test_the_anchor_matches_the_rows_on_awkward_input(settings, monkeypatch):
 
     boot = fit_rows(np.arange(1000)).bootstrap(counts=counts)
     assert_allclose(coefficients(boot.draws), literal(fit_rows, counts), rtol=0, atol=1e-6)
-    assert boot._replicates.refitted < 30
+    assert boot._replicates.refitted <= most_refitted
 
 
 def test_no_lucky_step_stops_a_replicate_early():
@@ -195,7 +209,8 @@ def test_the_other_schemes_have_their_laws(scheme, law):
 def test_clusters_move_together_and_strata_keep_their_size(scheme):
     cluster = np.arange(240) % 80
     stratum = cluster % 4 == 0
-    counts = draw(rx.observed(np.arange(240) % 2, cluster=cluster), scheme, np.arange(400), stratum)
+    events = np.arange(240) // 4 % 2  # alike in both strata, or the replicates would be drawn across them
+    counts = draw(rx.observed(events, cluster=cluster), scheme, np.arange(400), stratum)
     assert_array_equal(counts, np.tile(counts[:, :80], 3))
     assert_allclose(counts @ np.c_[stratum, ~stratum], np.tile([60, 180], (400, 1)))
     assert counts.var(0).mean() == pytest.approx(1, rel=0.1)
@@ -237,7 +252,7 @@ def test_the_code_path_for_accelerators_gives_the_same_replicates(cohort, monkey
         return rx.recalibrate(cohort.predictions[1], outcome, event=1).bootstrap(300).draws["slope"]
 
     expected = draws()
-    monkeypatch.setattr(scan, "_sequential", scan._parallel)
+    monkeypatch.setattr(arrays, "_sequential", arrays._parallel)
     monkeypatch.setattr(dispatch, "device_memory", lambda: 2**26)
     assert dispatch.choose_batching(256, 1) == (1024, 1, 2)
     assert_allclose(draws(), expected, rtol=0, atol=1e-8)
@@ -281,8 +296,21 @@ def test_an_interval_is_withheld_once_failures_could_fill_a_tail(fit, failed, le
     counts = resamples(250, 200)
     counts[:failed] = 0
     boot = fit.bootstrap(counts=counts)
-    assert np.isfinite(boot.interval("slope", level)).all() == trusted == (not recwarn)
+    assert np.isfinite(boot.interval("slope", level)).all() == trusted
+    assert any(warning.category is rx.UnreliableIntervalWarning for warning in recwarn) != trusted
     assert (~boot.ok).sum() == failed
+    assert codes(boot) & {"failed_replicates", "too_many_failed"} == {
+        "failed_replicates" if failed == 5 else "too_many_failed"
+    }
+
+
+def test_too_few_replicates_for_the_level_are_noted(fit):
+    assert codes(fit.bootstrap(100)) - codes(fit.bootstrap(2000)) == {"few_replicates"}
+
+
+def test_a_subject_alone_in_a_design_stratum_is_noted(fit):
+    alone, paired = (fit.bootstrap(100, strata=np.arange(250) < size) for size in (1, 2))
+    assert codes(alone) - codes(paired) == {"single_unit_strata"}
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from oracles import codes, kaplan_meier_weights, line
+from oracles import codes, line, weights_by_group
 from scipy.special import logit
 from worlds import at_horizon, world
 
@@ -26,7 +26,7 @@ def test_two_groups_solved_by_hand():
     ("censoring", "destinations"), [("rises", 1), ("falls", 1), ("U-shaped", 1), ("U-shaped", 2), ("contrast", 2)]
 )
 def test_a_perfect_model_looks_perfect(censoring, destinations):
-    risks, time, event = world(60_000, censoring, destinations)
+    risks, time, event = world(130_000, censoring, destinations)
     fit, plain = (rx.recalibrate(risks, at_horizon(time, event, censoring=model)) for model in (None, rx.KaplanMeier()))
     assert fit.wald_test.p_value > 0.01
     assert plain.wald_test.p_value < 1e-4
@@ -40,17 +40,9 @@ def test_weights_errors_and_replicates_are_those_of_the_groups_as_strata():
     groups, counts = fit.risk_groups, np.random.default_rng(1).poisson(1, 1000).astype(float)
     assert groups.max() >= 7
     assert (np.diff(groups[np.argsort(risks[1])]) >= 0).all()
-
-    def weights(case):
-        found = np.zeros(1000)
-        for group in np.unique(groups):
-            rows = groups == group
-            found[rows] = kaplan_meier_weights(time[rows], event[rows], 1, case[rows])
-        return found
-
-    assert fit.weights == pytest.approx(weights(np.ones(1000)))
+    assert fit.weights == pytest.approx(weights_by_group(time, event, 1, groups))
     draws = fit.bootstrap(counts=counts[None]).draws
-    literal = line(risks[1], (event == 1) & (time <= 1), counts * weights(counts))
+    literal = line(risks[1], (event == 1) & (time <= 1), counts * weights_by_group(time, event, 1, groups, counts))
     assert [draws["intercept"][0], draws["slope"][0]] == pytest.approx(literal, abs=1e-6)
     stratified = rx.recalibrate(risks[1], at_horizon(time, event, censoring=rx.KaplanMeier(groups)))
     assert fit.covariance == pytest.approx(stratified.covariance)

@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.optimize import linprog
 
-from recalibrax.core import cox, estimate, forms, likelihood, resample, scan
+from recalibrax.core import arrays, cox, estimate, forms, likelihood, resample
 from recalibrax.core.linalg import invert
 from recalibrax.core.risk_sets import index_risk_sets
 from recalibrax.core.status import Status
@@ -61,7 +61,7 @@ def test_the_sweep_inverts_and_flags_a_singular_matrix():
     assert (bool(inverse.singular), bool(generalised.singular)) == (False, True)
 
 
-@pytest.mark.parametrize("accumulate", [scan._sequential, scan._parallel])
+@pytest.mark.parametrize("accumulate", [arrays._sequential, arrays._parallel])
 def test_running_totals_restart(accumulate):
     values, restart = jnp.arange(1.0, 6)[:, None], jnp.array([True, False, True, False, False])
     assert accumulate(jnp.multiply, values, restart, False).ravel().tolist() == [1, 2, 3, 12, 60]

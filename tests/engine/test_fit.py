@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
-from oracles import codes, influence, kaplan_meier_weights, line, logistic, two_groups
+from oracles import codes, influence, line, logistic, two_groups, weights_by_group
 from scipy import optimize, special, stats
 
 import recalibrax as rx
@@ -72,14 +72,16 @@ def test_weighted_data_get_no_likelihood_inference(cohort):
         fit.interval("slope", method="profile")
 
 
-def test_standard_errors_differentiate_the_censoring_model(cohort):
+@pytest.mark.parametrize("censoring", [None, rx.KaplanMeier()], ids=["default", "one curve"])
+def test_standard_errors_differentiate_the_censoring_model(cohort, censoring):
     p, y = cohort.predictions[1], cohort.event == 1
+    fit = rx.recalibrate(p, cohort.outcome(censoring))
+    groups = np.zeros(250) if censoring else fit.risk_groups
     numeric = influence(
-        lambda case: line(p, y, case * kaplan_meier_weights(cohort.time, cohort.event, 1, case)), 250, slice(12)
+        lambda case: line(p, y, case * weights_by_group(cohort.time, cohort.event, 1, groups, case)), 250, slice(12)
     )
-    fit = rx.recalibrate(p, cohort.outcome())
-    assert_allclose(fit.data.jackknife.influence[:, :12], numeric, atol=1e-7)
-    held = rx.recalibrate(p, cohort.outcome(rx.KnownWeights(cohort.outcome().weights)))
+    assert_allclose(rx.influence(fit).values[:12].T, numeric, atol=1e-7)
+    held = rx.recalibrate(p, cohort.outcome(rx.KnownWeights(fit.weights)))
     assert held.slope == pytest.approx(fit.slope)
     assert held.intercept_se > fit.intercept_se
 
@@ -92,7 +94,8 @@ def test_few_clusters_use_one_step_errors_and_students_t(plain):
     totals = np.array([x[cluster == g].T @ (y - q)[cluster == g] for g in range(8)])
     steps = np.array([np.linalg.solve((x.T * (q * (1 - q) * (cluster != g))) @ x, totals[g]) for g in range(8)])
     assert fit.slope_se == pytest.approx(np.linalg.norm((totals @ np.linalg.inv(fit.hessian))[:, 1]))
-    margin = stats.t.ppf(0.9, 7) * np.sqrt(7 / 8 * (steps[:, 1] ** 2).sum())
+    effective_clusters = 250**2 / (np.bincount(cluster) ** 2).sum()
+    margin = stats.t.ppf(0.9, effective_clusters - 1) * np.sqrt(7 / 8 * (steps[:, 1] ** 2).sum())
     assert_allclose(fit.interval("slope"), [fit.slope - margin, fit.slope + margin])
     assert "few_clusters" in codes(fit)
     assert "80%" in str(fit)
@@ -102,7 +105,7 @@ def test_few_clusters_use_one_step_errors_and_students_t(plain):
 @pytest.mark.parametrize(
     ("p", "y", "message"),
     [
-        ([0.1, 0.2, 0.3, 0.4], [0, 0, 1, 1], "separated.*Firth.*posterior"),
+        ([0.1, 0.2, 0.3, 0.4], [0, 0, 1, 1], r"separated.*rx\.update.*Firth"),
         ([0.1, 0.2, 0.2, 0.4], [0, 0, 1, 1], "separated"),
         ([0.5, 0.5, 0.7, 0.7], [0, 1, 1, 1], "separated"),
         ([0.3] * 4, [0, 1, 0, 1], "rank deficient"),
@@ -135,6 +138,7 @@ def test_firth_adds_half_an_event_to_each_group_and_profiles_its_penalty():
     p, y = two_groups(events=(0, 20))
     fit = rx.recalibrate(p, y, firth=True)
     assert_allclose(fit.predict([0.1, 0.3]), [0.5 / 101, 20.5 / 101], rtol=1e-9)
+    assert "firth" in codes(fit)
 
     def deviance(intercept, slope):
         q = special.expit(intercept + slope * special.logit([0.1, 0.3]))
@@ -155,6 +159,7 @@ def test_zero_sampling_weights_and_their_scale_change_nothing(cohort):
     assert_allclose(
         [*other["slope"], *other["intercept"], other.loglik], [*fit["slope"], *fit["intercept"], fit.loglik], rtol=1e-11
     )
+    assert codes(other) - codes(fit) == {"left_out"}
     assert_allclose(other.bootstrap(20).draws["slope"], fit.bootstrap(20).draws["slope"], rtol=1e-8)
 
 
@@ -170,7 +175,7 @@ def test_the_notes(plain):
 @pytest.mark.parametrize(
     ("events", "copies", "phrase"),
     [
-        ((8, 20), 5, "mean predicted risk is 20.0% and the observed risk 14.0%"),
+        ((8, 20), 5, "too high on average, with 20.0% predicted and 14.0% observed"),
         ((12, 26), 1, "cannot tell"),
         ((15, 25), 5, "too extreme"),
         ((5, 40), 5, "too compressed"),

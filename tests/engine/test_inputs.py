@@ -105,7 +105,9 @@ def test_separate_risks_are_each_assessed_but_have_no_joint_update():
     risks[1][:3], risks[2][:3] = 0.7, 0.45
     found = rx.assess(risks, outcome)
     assert (list(found), "separate_risks" in codes(found)) == ([1, 2], True)
-    assert_allclose(list(found[2].values()), list(rx.assess(risks[2], outcome, event=2).values()), atol=1e-10)
+    alone = rx.assess(risks[2], cohort.outcome(rx.KaplanMeier(found[2].risk_groups)), event=2)
+    assert_allclose(list(found[2].values()), list(alone.values()), atol=1e-10)
+    assert_array_equal(found[1].weights, found[2].weights)
     with pytest.raises(rx.InputError, match=r"sum to 1.15 .* rows 0, 1, 2 .* one risk at a time"):
         rx.recalibrate(risks, outcome)
     with pytest.raises(rx.InputError, match="sum to"):

@@ -71,7 +71,8 @@ def test_strata_that_are_the_outcome_do_not_fix_the_level():
 
 
 @pytest.mark.parametrize(
-    ("x64", "huge", "reached"), [(False, 1e4, True), (False, 1e9, False), (True, 1e9, True), (True, 1e20, False)]
+    ("x64", "huge", "reached"),
+    [(False, 1e4, True), (False, 1e9, False), (True, 1e8, True), (True, 1e9, False), (True, 1e20, False)],
 )
 def test_one_huge_logit_gives_the_maximum_or_says_not(x64, huge, reached):
     rng = np.random.default_rng(0)

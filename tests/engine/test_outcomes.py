@@ -97,7 +97,7 @@ def test_a_cox_level_that_is_not_followed_to_the_horizon_is_noted(cohort):
 
 def test_follow_up_that_ends_before_the_horizon_is_refused():
     time = np.concatenate([np.linspace(0.001, 2.9, 500), np.linspace(2.95, 3, 500)])
-    with pytest.raises(rx.InputError, match=r"longest usable horizon is 3\.0"):
+    with pytest.raises(rx.InputError, match=r"longest usable horizon is 3\. "):
         rx.first_transition(time, np.repeat([1, 0], 500), horizon=5)
     assert rx.first_transition(time, np.repeat([1, 0], 500), horizon=3).max_weight == pytest.approx(500)
 
@@ -105,7 +105,7 @@ def test_follow_up_that_ends_before_the_horizon_is_refused():
 def test_lost_mass_is_weighed_and_not_counted():
     # One subject of 40 empties the stratum's risk set, but stands for the 19 censored before.
     time, event = [*range(1, 41), 50, 50], [1] * 20 + [0] * 20 + [0, 0]
-    with pytest.raises(rx.InputError, match=r"'a' at time 40, so 50\.0% .* horizon is 40\.0"):
+    with pytest.raises(rx.InputError, match=r"'a' at time 40, so 50\.0% .* horizon is 40\. "):
         rx.first_transition(time, event, horizon=45, censoring=rx.KaplanMeier(["a"] * 40 + ["b"] * 2))
     small = rx.first_transition(time, [1] * 39 + [0] * 3, horizon=45, censoring=rx.KaplanMeier(["a"] * 40 + ["b"] * 2))
     assert "2.38%" in str(next(note for note in small.notes if note.code == "lost_mass"))
@@ -157,7 +157,7 @@ def test_large_weights_are_noted_and_not_capped():
         ({"event": ["Alive", "lost", "a"], "censored": ["lost", "alife"]}, "Did you mean 'Alive'"),
         ({"event": pa.chunked_array([pa.array(["censored", None, "a"]).dictionary_encode()])}, "missing in row 1"),
         ({"event": pd.Series([[0], [1], [1, 2]])}, "one label in each row"),
-        ({"event": [0, 0, 0], "horizon": 5, "censoring": rx.KaplanMeier([1, 1, 2])}, r"usable horizon is 2\.0"),
+        ({"event": [0, 0, 0], "horizon": 5, "censoring": rx.KaplanMeier([1, 1, 2])}, r"usable horizon is 2\. "),
         ({"horizon": 0}, "`horizon` must be"),
         ({"sampling_weights": [1, -1, 1]}, "`sampling_weights` is negative in row 1"),
         ({"sampling_weights": [0, 0, 0]}, "0 in every row"),

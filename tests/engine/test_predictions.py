@@ -198,12 +198,22 @@ def test_format_version_1_still_opens():
     assert (fit.target.horizon, fit.target.time_unit, fit.destinations) == (120, "months", ("progression", "death"))
 
 
+def test_format_version_1_gives_what_the_release_that_wrote_it_gave():
+    fit = rx.load(Path(__file__).parents[1] / "data" / "fit_format_1.json")
+    updated = fit.predict({"progression": [0.05, 0.1], "death": [0.2, 0.6]})
+    assert_allclose(updated["progression"], [0.04378301189915307, 0.08462997054565356], rtol=1e-12)
+    assert_allclose(updated["death"], [0.23887270696102564, 0.6236481423757568], rtol=1e-12)
+    lower, upper = fit.interval("slope")
+    assert_allclose([lower[1, 1], upper[1, 1]], [0.7953172649816076, 1.3344067711059706], rtol=1e-12)
+    assert "120 months" in str(fit)
+
+
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
         (lambda text: text[:200], "damaged"),
         (lambda text: "[]", "damaged"),
-        (lambda text: text.replace('"format_version": 1', '"format_version": 2'), "newer"),
+        (lambda text: text.replace('"format_version": 2', '"format_version": 3'), "newer"),
         (lambda text: text.replace('"full"', '"diagonal"'), "damaged.*shape"),
         (lambda text: text.replace('"values": [', '"values": ["x",'), "damaged"),
         (lambda text: text.replace('"hessian"', '"other"'), "damaged.*hessian"),

@@ -49,11 +49,14 @@ def test_the_unit_of_time(case):
 
 def test_integer_weights_are_repeated_rows(case):
     weights = case.rng.integers(1, 3, 110)
-    weighted, repeated = case.refit(sampling_weights=weights), case.refit(np.repeat(np.arange(110), weights))
+    rows = np.repeat(np.arange(110), weights)
+    weighted = case.refit(sampling_weights=weights)
+    # More rows would be cut into more groups of risk.
+    repeated = case.refit(rows, censoring=rx.KaplanMeier(weighted.risk_groups[rows]))
     assert_allclose(np.c_[weighted.intercept, weighted.slope], np.c_[repeated.intercept, repeated.slope], atol=1e-9)
 
 
-@pytest.mark.filterwarnings("ignore::recalibrax.host.errors.ExtrapolationWarning")
+@pytest.mark.filterwarnings("ignore::recalibrax.ExtrapolationWarning")
 def test_predictions_are_coherent_and_survive_saving(case, tmp_path):
     new = case.rng.dirichlet([0.05] * 3, 200).clip(1e-200)
     case.fit.save(tmp_path / "fit.json")

@@ -1,15 +1,14 @@
 """Partial pooling."""
 
+import jax
 import numpy as np
 import pytest
+from oracles import codes
 from scipy import special
 
 import recalibrax as rx
-from recalibrax.app.plots.posterior import forest
-from recalibrax.host.data.predictions import read_predictions
 from recalibrax.host.model.design import build_design
-from recalibrax.host.posterior.fit import fold_predictions
-from recalibrax.host.update.adjustment import adjust
+from recalibrax.host.update.adjustment import adjust_by_jackknife
 
 
 def test_sites_and_their_spread_are_recovered(sites, site_posterior):
@@ -39,8 +38,9 @@ def test_each_row_takes_its_own_sites_update(site_posterior):
 def test_groups_must_be_given_and_known(site_posterior, binary_posterior):
     with pytest.raises(rx.InputError, match="Give each row's group"):
         site_posterior.predict([0.2])
-    with pytest.raises(rx.InputError, match=r"'a' in row 1.*Did you mean 'A'.*new_group=True"):
-        site_posterior.predict([0.2, 0.2], ["B", "a"])
+    with pytest.raises(rx.InputError, match=r"'Ax' in row 1.*Did you mean 'A'.*new_group=True"):
+        site_posterior.predict([0.2, 0.2], ["B", "Ax"])
+    assert site_posterior.predict([0.2], ["a"]) == site_posterior.predict([0.2], ["A"])
     with pytest.raises(rx.InputError, match="without groups"):
         binary_posterior.predict([0.2], ["A"])
 
@@ -63,10 +63,20 @@ def test_calibrated_sites_with_unequal_censoring_get_no_update():
     # The last site's likelihood has the width of a fit to that site alone.
     alone = rx.recalibrate(cohorts[-1].predictions[1], cohorts[-1].outcome())
     data = post.data
-    design = build_design(data.coded, data.outcome, "full")
-    stretch = adjust(data.coded, data.outcome, design, post.record.layout, site == 11).stretch
-    stretch = data.report @ stretch @ np.linalg.inv(data.report)
-    assert np.linalg.inv(-stretch.T @ alone.hessian @ stretch) == pytest.approx(alone.covariance, rel=1e-6)
+    with jax.enable_x64(True):
+        design = build_design(data.coded, data.outcome, "full")
+        [last] = adjust_by_jackknife(data.coded, design, data.outcome, [np.flatnonzero(site == 11)], post.record.layout)
+    stretch = data.report @ last.stretch @ np.linalg.inv(data.report)
+    information = -last.power * stretch.T @ alone.hessian @ stretch
+    assert np.linalg.inv(information) == pytest.approx(alone.covariance, rel=1e-6)
+
+
+def test_few_sites_are_noted(sites):
+    risk, events, site, _ = sites
+    four, five = (
+        rx.posterior(risk, events, groups=np.where(site < last, site, last), method="laplace") for last in "DE"
+    )
+    assert codes(four) - codes(five) == {"few_groups"}
 
 
 def test_performance_separates_known_sites_from_new_ones(sites, site_posterior):
@@ -81,21 +91,30 @@ def test_performance_separates_known_sites_from_new_ones(sites, site_posterior):
 
 def test_folds_never_see_their_held_out_outcomes(binary):
     risk, events = binary
-    training = np.array([np.arange(240) % 2, 1 - np.arange(240) % 2])
+    found = rx.cross_validate(risk, events, folds=2, posterior=True)
+    held = found.fold == 0
+    flipped = rx.cross_validate(risk, np.where(held, 1 - events, events), folds=2, posterior=True)
+    first, second = (each.held_out["posterior"].probabilities[1] for each in (found, flipped))
+    assert second[held] == pytest.approx(first[held], abs=1e-12)
+    assert np.abs(second - first)[~held].max() > 0.1
+    alone = rx.posterior(risk[~held], events[~held], method="laplace", draws=256)
+    assert first[held] == pytest.approx(alone.predict(risk[held]), abs=1e-6)
+    assert found.log_loss["posterior"].value == pytest.approx(-np.log(np.abs(1 - events - first)).mean())
 
-    def held_out(events):
-        outcome = rx.observed(events)
-        return fold_predictions(read_predictions(risk, outcome), outcome, training)[1]
 
-    first, second = held_out(events), held_out(np.where(training[0], events, 1 - events))
-    assert second[::2] == pytest.approx(first[::2], abs=1e-12)
-    assert np.abs(second - first)[1::2].max() > 0.1
-    alone = rx.posterior(risk[1::2], events[1::2], method="laplace", draws=256)
-    assert first[::2] == pytest.approx(alone.predict(risk[::2]), abs=1e-6)
+@pytest.mark.filterwarnings("ignore::recalibrax.ExtrapolationWarning")
+@pytest.mark.parametrize("prior", [rx.priors.Normal(0.1, 0.05), rx.priors.Adaptive(0.15, 0.1, shape=2)], ids=repr)
+def test_a_prior_adds_its_posterior_to_the_cross_validation(binary, prior):
+    risk, events = binary
+    assert "posterior" not in rx.cross_validate(risk, events, folds=2).held_out
+    found = rx.cross_validate(risk, events, folds=2, prior=prior)
+    held = found.fold == 0
+    alone = rx.posterior(risk[~held], events[~held], prior=prior, method="laplace", draws=256)
+    assert found.held_out["posterior"].probabilities[1, held] == pytest.approx(alone.predict(risk[held]), abs=1e-6)
 
 
 def test_forest_plot_draws_the_intervals(site_posterior):
-    ax = forest(site_posterior, "intercept", level=0.8)
+    ax = rx.plots.forest(site_posterior, "intercept", level=0.8)
     ends = np.array([segment[:, 0] for lines in ax.collections for segment in lines.get_segments()])
     assert pytest.approx(np.array(site_posterior.by_group("intercept", 0.8)[2:])) == ends[:12].T
     assert ends[13] == pytest.approx(site_posterior.new_group("intercept", 0.8)[2:])

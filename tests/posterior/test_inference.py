@@ -40,16 +40,23 @@ def test_normal_prior_agrees_with_quadrature(binary, method):
 
 
 @pytest.mark.parametrize("method", ["nuts", "laplace"])
-def test_default_prior_agrees_with_quadrature(binary, method):
+@pytest.mark.parametrize(
+    ("prior", "level", "slope", "shape"),
+    [(None, 0.5, 0.4, 1), (rx.priors.Adaptive(0.15, 0.1, shape=2), 0.15, 0.1, 2)],
+    ids=["default", "a user's"],
+)
+def test_adaptive_prior_agrees_with_quadrature(binary, method, prior, level, slope, shape):
     def mixture(x, median):
-        scales = stats.fatiguelife(2, scale=median).ppf((np.arange(400) + 0.5) / 400)
+        scales = stats.fatiguelife(shape, scale=median).ppf((np.arange(400) + 0.5) / 400)
         return np.log(stats.norm.pdf(x[:, None] / scales) @ (1 / scales))
 
     def log_prior(a, b):
-        return mixture(a + (b - 1) * special.logit(binary[0]).mean(), 0.15) + mixture(b - 1, 0.1)
+        return mixture(a + (b - 1) * special.logit(binary[0]).mean(), level) + mixture(b - 1, slope)
 
     expected = quadrature(*binary, log_prior, np.linspace(-1.3, 0.7, 190), np.linspace(0, 1.4, 150))
-    assert_agrees(rx.posterior(*binary, method=method, draws=2000), expected)
+    post = rx.posterior(*binary, prior=prior, method=method, draws=2000)
+    assert_agrees(post, expected)
+    assert ("intercept=0.15" in post.summary()) == (prior is not None)
 
 
 def test_separated_outcomes_agree_with_quadrature():
@@ -127,6 +134,12 @@ def test_a_failed_laplace_approximation_gives_way_to_nuts(binary, monkeypatch):
     monkeypatch.setattr(convergence, "MAX_PARETO_K", -10)
     post = rx.posterior(*binary, method="laplace")
     assert (post.diagnostics.method, [note.code for note in post.notes]) == ("nuts", ["laplace_replaced"])
+
+
+def test_a_failed_variational_approximation_says_so(binary, monkeypatch):
+    monkeypatch.setattr(convergence, "MAX_PARETO_K", -10)
+    post = rx.posterior(*(column[:60] for column in binary), prior=rx.priors.Normal(), method="variational")
+    assert (post.diagnostics.method, [note.code for note in post.notes]) == ("variational", ["pareto_k"])
 
 
 @pytest.mark.parametrize("shape", [0.2, 1.2])

@@ -12,7 +12,6 @@ from recalibrax.core.forms import FORMS
 from recalibrax.host.data.predictions import Coding, read_predictions
 from recalibrax.host.model.design import Layout, build_design
 from recalibrax.host.update import points
-from recalibrax.host.update.adjustment import Adjustment
 from recalibrax.host.update.priors import components
 
 
@@ -83,8 +82,8 @@ def test_nodes_give_the_likelihood_of_the_rows_or_say_that_they_do_not(sites, x6
     risk, events, site, _ = sites
     outcome = rx.observed(events, sampling_weights=risk + 1)
     design = build_design(read_predictions(risk, outcome), outcome, "full")
-    members, unchanged = [site < "C", site >= "C"], Adjustment("none", 1.0, np.zeros(2), np.eye(2))
-    fewest, *_, rows = points.likelihoods(design, outcome, members, [unchanged] * 2)
+    members, unchanged = [site < "C", site >= "C"], points.Adjustment("none", 1.0, np.zeros(2), np.eye(2))
+    fewest, *_, rows = points.likelihoods(design, outcome, list(map(np.flatnonzero, members)), [unchanged] * 2)
     value, logits = jax.jit(lambda likelihood, theta: likelihood.value(theta)), special.logit(risk)
 
     def direct(theta):

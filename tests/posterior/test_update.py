@@ -38,6 +38,7 @@ def test_an_intercept_is_the_mode_under_the_scale_that_the_evidence_prefers():
     assert events - n * risk == pytest.approx(found.intercept / scale(best.x) ** 2, rel=1e-4)
 
 
+@pytest.mark.filterwarnings("ignore::recalibrax.ExtrapolationWarning")
 @pytest.mark.parametrize(("factor", "most"), [(1, 0.003), (1.3, 0.007), (2.5, 0.01)])
 def test_it_beats_the_full_form_and_costs_a_perfect_model_little(factor, most):
     truth, losses = world(1000, destinations=2, seed=99)[0], []
@@ -83,11 +84,16 @@ def test_files_of_format_2_open(kind):
     assert "risk of 1" in str(model)
 
 
-def test_sites_are_partially_pooled(sites):
+def test_sites_are_partially_pooled(sites, site_posterior):
     p, y, site, shifts = sites
     found = rx.update(p, y, groups=site)
     at_mean = found.by_group("intercept") + (found.by_group("slope") - 1) * logit(p).mean()
-    assert np.abs(at_mean - shifts).mean() < 0.15
+    alone = np.array(
+        [rx.recalibrate(p[site == name], y[site == name], form="intercept").intercept for name in np.unique(site)]
+    )
+    assert np.abs(at_mean - shifts).mean() < np.abs(alone - shifts).mean()
+    assert 0.85 < at_mean.std() / alone.std() < 0.98
+    assert found.predict(p, site) == pytest.approx(site_posterior.predict(p, site), abs=0.02)
     intercept, slope = (found.by_group(name)[3] for name in ("intercept", "slope"))
     expected = expit([intercept + slope * logit(0.2), found.intercept + found.slope * logit(0.2)])
     assert found.predict([0.2, 0.2], groups=["D", "elsewhere"], new_group=True) == pytest.approx(expected)

@@ -13,7 +13,6 @@ import xarray
 from scipy import special
 
 import recalibrax as rx
-from recalibrax.app.plots.posterior import predictive_check
 
 VERSION_1 = Path(__file__).with_name("posterior_v1.json")
 
@@ -99,6 +98,15 @@ def test_version_1_opens_and_predicts_without_numpyro_or_arviz():
     assert float(printed.stdout) == pytest.approx(special.expit(north @ [1, special.logit(0.2)]).mean(), abs=1e-12)
 
 
+def test_version_1_gives_what_the_release_that_wrote_it_gave():
+    post = rx.load(VERSION_1)
+    updated = post.predict([0.2, 0.3, 0.4], ["north", "south", "new"], new_group=True)
+    assert updated == pytest.approx([0.2691570192244835, 0.35004488127519445, 0.4561710695105595], rel=1e-12)
+    interval = np.ravel(post.predict_interval([0.2], ["north"]))
+    assert interval == pytest.approx([0.19910602779140718, 0.3551306064941218], rel=1e-12)
+    assert "0.190 to 1.046" in str(post)
+
+
 @pytest.mark.parametrize(
     "damage",
     [
@@ -150,7 +158,7 @@ def test_predictive_checks_pass_a_good_model_and_flag_a_bad_prior(binary, binary
     assert check.observed[0] == pytest.approx(events[by_bin].mean(1))
     assert check.replicated.mean(0)[0] == pytest.approx(binary_posterior.predict(risk)[by_bin].mean(1), abs=0.012)
     assert check.notes == ()
-    assert predictive_check(check).lines[1].get_ydata() == pytest.approx(check.observed[0])
+    assert rx.plots.predictive_check(check).lines[1].get_ydata() == pytest.approx(check.observed[0])
     stubborn = rx.posterior(1 - risk, events, prior=rx.priors.Normal(0.01, 0.01), method="laplace")
     assert [note.code for note in stubborn.predictive_check("prior").notes] == ["predictive_misfit"]
 
@@ -163,6 +171,12 @@ def test_prior_sensitivity_tells_a_tight_prior_from_a_wide_one(binary):
     assert tight.prior[1] > 0.05
     assert tight.wider[1] < tight.mean[1] < tight.tighter[1] < 1
     assert "prior_matters" in [note.code for note in tight.notes]
+
+
+def test_prior_sensitivity_says_when_the_data_count_for_nothing(binary):
+    found = rx.posterior(*binary, prior=rx.priors.Normal(1e-3, 1e-3)).prior_sensitivity()
+    assert found.likelihood.max() < 0.05 < found.prior.min()
+    assert [note.code for note in found.notes] == ["weak_likelihood"]
 
 
 def test_evaluate_scores_the_posterior_mean(binary, binary_posterior):

@@ -5,10 +5,11 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 from matplotlib import pyplot
+from oracles import codes
 from scipy import special
 
 import recalibrax as rx
-from recalibrax.app.plots import research as plots
+from recalibrax import plots
 
 N = 250
 
@@ -28,13 +29,19 @@ def sensitivity(fit):
     return rx.censoring_sensitivity(fit)
 
 
-def refit(cohort, case):
-    return rx.recalibrate(cohort.predictions[1], cohort.outcome(sampling_weights=case), event=1)
+def refit(cohort, case, censoring=None):
+    return rx.recalibrate(cohort.predictions[1], cohort.outcome(censoring, sampling_weights=case), event=1)
 
 
-def test_influence_agrees_with_leaving_each_subject_out(cohort, fit):
+def test_default_influence_holds_the_groups_of_risk_fixed(cohort, fit):
+    stratified = refit(cohort, None, rx.KaplanMeier(fit.risk_groups))
+    np.testing.assert_allclose(rx.influence(fit).values, rx.influence(stratified).values, atol=1e-12)
+
+
+def test_influence_agrees_with_leaving_each_subject_out(cohort):
+    fit = refit(cohort, None, rx.KaplanMeier())
     values = rx.influence(fit).values
-    left_out = [refit(cohort, np.arange(N) != row) for row in range(N)]
+    left_out = [refit(cohort, np.arange(N) != row, rx.KaplanMeier()) for row in range(N)]
     changes = np.array([[fit.intercept - other.intercept, fit.slope - other.slope] for other in left_out])
     assert (np.linalg.norm(changes - values, axis=0) / np.linalg.norm(values, axis=0) < 0.06).all()
     censored = cohort.outcome().weights == 0
@@ -135,7 +142,17 @@ def test_the_right_factor_recovers_the_fit_to_the_hidden_outcomes():
     assert abs(result["intercept"].value[0] - truth[0]) > 8 * result["intercept"].se[0]
 
 
-def test_at_a_tipping_point_an_end_of_the_interval_is_the_ideal(fit, sensitivity):
+def test_a_conclusion_changes_at_each_tipping_point(fit, sensitivity):
+    # The end need not equal the ideal there: the standard error jumps whenever a subject's risk reaches certainty.
+    assert [point.parameter for point in sensitivity.tipping_points] == ["slope", "intercept"]
+    for point in sensitivity.tipping_points:
+        around = rx.censoring_sensitivity(fit, [point.factor * (1 - 1e-5), point.factor * (1 + 1e-5)]).to_frame()
+        assert around[around["parameter"] == point.parameter]["conclusion"].tolist()[1:] == [point.before, point.after]
+
+
+def test_at_a_tipping_point_an_end_of_the_interval_is_the_ideal(cohort):
+    fit = refit(cohort, None, rx.KaplanMeier())
+    sensitivity = rx.censoring_sensitivity(fit)
     point = next(point for point in sensitivity.tipping_points if point.after == "above ideal")
     assert (point.parameter, point.before) == ("intercept", "compatible with ideal")
     assert rx.censoring_sensitivity(fit, [point.factor])["intercept"].lower[1] == pytest.approx(0, abs=1e-5)
@@ -146,6 +163,25 @@ def test_at_a_tipping_point_an_end_of_the_interval_is_the_ideal(fit, sensitivity
     np.testing.assert_array_equal(ax.lines[1].get_ydata(), table["value"])
     assert f"{point.factor:.2f}" in [text.get_text() for text in ax.texts]
     pyplot.close(ax.figure)
+
+
+def test_few_events_among_those_who_stand_in_for_the_censored_are_noted(sensitivity):
+    """In each group all but one of the events come before anyone is censored."""
+    time = np.repeat([0.05, 0.1, 0.5, 2] * 2, [10, 50, 1, 64, 30, 50, 1, 44])
+    outcome = rx.first_transition(time, np.isin(time, [0.05, 0.5]), horizon=1)
+    result = rx.censoring_sensitivity(rx.recalibrate(np.repeat([0.1, 0.3], 125), outcome))
+    assert codes(result) - codes(sensitivity) == {"few_stand_ins"}
+    assert "Only 2 of the subjects" in str(result)
+
+
+def test_factors_that_give_no_interval_are_noted():
+    """Everyone at low risk is in one cluster, so nothing can be estimated without it."""
+    time = np.repeat([0.1, 0.5, 2] * 2, [50, 15, 60, 50, 30, 45])
+    cluster = np.where(np.arange(N) < 125, -1, np.arange(N) % 10)
+    outcome = rx.first_transition(time, time == 0.5, horizon=1, cluster=cluster)
+    result = rx.censoring_sensitivity(rx.recalibrate(np.repeat([0.1, 0.3], 125), outcome), [2])
+    assert np.isnan(result["slope"].lower).all()
+    assert (codes(result), result.tipping_points) == ({"failed_factors"}, ())
 
 
 def test_what_cannot_be_tilted_is_refused(cohort, fit, tmp_path):

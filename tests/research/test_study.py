@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from oracles import codes
 
 import recalibrax as rx
 
@@ -35,6 +36,31 @@ def test_so_it_is_with_states_a_cox_model_and_few_clusters():
     assert_same(study, 1, rx.recalibrate(cohort.predictions, outcome, form="intercept", level=0.9))
 
 
+DESIGNS = {
+    "several destinations": ("competing_risks", {"risks": [0.3, 0.2], "censored": 0.3, "dependence": 0.5}),
+    "by state": ("illness_death", {"censored": 0.3, "ill_dropout": 2.0, "dependence": 0.5}),
+    "few events": ("competing_risks", {"risks": 0.04, "censored": 0.3}),
+    "few events in one of several": ("competing_risks", {"risks": [0.3, 0.04], "censored": 0.3}),
+    "few clusters": ("competing_risks", {"risks": 0.3, "censored": 0.3, "cluster_size": 30}),
+    "few clusters and few events": ("competing_risks", {"risks": 0.04, "censored": 0.3, "cluster_size": 30}),
+}
+
+
+@pytest.mark.parametrize("design", DESIGNS)
+def test_so_it_is_under_the_default_weights(design):
+    generator, settings = DESIGNS[design]
+    study = rx.study(250, 8, generator=generator, **settings)
+    assert study.ok.all()
+    for row, seed in enumerate(study.seeds):
+        cohort = getattr(rx.simulate, generator)(250, seed=seed, **settings)
+        predictions = cohort.predictions if len(cohort.predictions) > 2 else cohort.predictions[1]
+        fit = rx.recalibrate(predictions, cohort.outcome())
+        assert_same(study, row, fit)
+        assert np.abs(fit.weights - cohort.outcome().weights).max() > 0.01  # one curve would not do
+        assert "few events" not in design or "widened_intervals" in codes(fit)
+        assert ("few clusters" in design) == ("few_clusters" in codes(fit))
+
+
 def test_wald_intervals_cover_and_errors_are_honest(study):
     table = study.to_frame()
     assert table["truth"].tolist() == [-0.2, 0.8]
@@ -56,6 +82,7 @@ def test_failed_cohorts_are_counted():
     study = rx.study(20, 200, risks=0.05, censored=0.2)
     assert ((study.status == rx.Status.EMPTY_CATEGORY) == (study.events == 0)).all()
     assert (np.isnan(study.estimates).all(1) == ~study.ok).all()
+    assert codes(study) == {"failed_cohorts"}
     assert study.to_frame()["cohorts"][0] == study.ok.sum() < 180
     assert f"{(study.events == 0).sum()} because a category was never observed" in str(study.notes[0])
 
