@@ -93,7 +93,7 @@ def test_sites_are_partially_pooled(sites, site_posterior):
     )
     assert np.abs(at_mean - shifts).mean() < np.abs(alone - shifts).mean()
     assert 0.85 < at_mean.std() / alone.std() < 0.98
-    assert found.predict(p, site) == pytest.approx(site_posterior.predict(p, site), abs=0.02)
+    assert found.predict(p, groups=site) == pytest.approx(site_posterior.predict(p, groups=site), abs=0.02)
     intercept, slope = (found.by_group(name)[3] for name in ("intercept", "slope"))
     expected = expit([intercept + slope * logit(0.2), found.intercept + found.slope * logit(0.2)])
     assert found.predict([0.2, 0.2], groups=["D", "elsewhere"], new_group=True) == pytest.approx(expected)

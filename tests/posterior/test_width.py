@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy import linalg, optimize, special
 
 import recalibrax as rx
 
@@ -30,13 +31,42 @@ def test_the_prior_is_not_rescaled():
     assert spread(post) == pytest.approx([1e-3, 2e-3], rel=0.05)
 
 
-def test_few_events_scale_the_weights_to_the_effective_size(binary):
+def test_few_events_match_the_likelihood_to_the_variance_of_its_score(binary):
     risk, events = (column[:40] for column in binary)
-    weights = np.tile([1.0, 4.0], 20)
+    weights = np.tile([0.4, 1.6], 20)
+    logits = special.logit(risk)
+    centre = np.average(logits, weights=weights)
+    x = np.array([np.ones(40), logits - centre])
+
+    def log_likelihood(theta):
+        log_odds = logits + theta @ x
+        return weights @ (events * log_odds - np.logaddexp(0, log_odds))
+
+    # The lightly penalised fit, in which the subjects of neither category count for less than they number.
+    counts_for = [np.average(weights[events == label], weights=weights[events == label]) for label in (0, 1)]
+    penalty = min(counts_for) / 2**2
+    mode = optimize.root(
+        lambda theta: x @ (weights * (events - special.expit(logits + theta @ x))) - penalty * theta, [0, 0]
+    ).x
+    q = special.expit(logits + mode @ x)
+    information = x * weights * q * (1 - q) @ x.T + penalty * np.eye(2)
+
+    scores = x * (events - q)
+    scores = weights * (scores - np.average(scores, 1, weights)[:, None])
+    observed = scores @ scores.T + penalty * min(counts_for) * np.eye(2)
+    expected = x * weights * q * (1 - q) * (counts_for[1] * (1 - q) + counts_for[0] * q) @ x.T
+    ratios, axes = linalg.eigh(observed, expected)
+    variance = expected @ axes * np.maximum(ratios, 1) @ axes.T @ expected
+
+    excess = np.linalg.solve(information, variance)
+    power = np.linalg.det(excess) ** -0.5
+    stretch = np.linalg.inv(linalg.sqrtm(power * excess))
+
     post = rx.posterior(risk, rx.observed(events, sampling_weights=weights), **WIDE)
-    updated = 1 / (1 + np.exp(-post.draws["intercept"][0, 0] - post.draws["slope"][0, 0] * np.log(risk / (1 - risk))))
+    intercept, slope = post.draws["intercept"][0, 0], post.draws["slope"][0, 0]
+    theta = np.array([intercept + (slope - 1) * centre, slope - 1])
     assert post.record.adjustment == ("effective_size",)
-    assert post.data.log_likelihood[0, 0] == pytest.approx(5 / 17 * weights @ np.log(np.abs(1 - events - updated)))
+    assert post.data.log_likelihood[0, 0] == pytest.approx(power * log_likelihood(mode + stretch @ (theta - mode)))
 
 
 def test_copies_within_few_clusters_add_no_information(binary):
