@@ -44,7 +44,16 @@ def test_the_coverage_study_resumes_where_it_stopped(tmp_path, capsys):
         run("stopped", "--seconds", "0")
     cell = run("stopped")
     pd.testing.assert_frame_equal(cell[:3], run("fresh", "--scale", "0.003"))
-    coverage = cell.filter(regex="Wald|percentile|BCa").mean()
     assert len(cell) == 4
-    assert coverage.mean() >= 0.75
-    assert f"{100 * coverage['slope: BCa']:.1f} (" in capsys.readouterr().out
+    assert f"{100 * cell['slope: BCa'].mean():.1f} (" in capsys.readouterr().out
+
+
+def test_the_coverage_study_finds_that_every_interval_covers(tmp_path):
+    options = ["--parts", "intervals", "--designs", "no censoring", "--sizes", "200", "--scale", "0.1"]
+    cell = main_of("coverage_study")(["--out", str(tmp_path), *options])["intervals"]["no censoring", 200]
+    covered = cell.filter(regex="Wald|percentile|BCa")
+    assert covered.count().tolist() == [100] * 6
+    assert covered.mean().min() >= 0.9  # 95% less about two Monte Carlo errors
+    assert covered.mean().mean() < 0.99
+    bias = cell.filter(like="bias")
+    assert (bias.mean().abs() < 0.03 + 3 * bias.sem()).all()
