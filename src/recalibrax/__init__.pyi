@@ -5,8 +5,13 @@ from . import priors as priors
 from . import simulate as simulate
 from .core.status import Status as Status
 from .host.assessment.assess import assess as assess
+from .host.assessment.bootstrap import AssessmentBootstrap as AssessmentBootstrap
 from .host.assessment.compare import compare as compare
+from .host.assessment.comparison import Comparison as Comparison
+from .host.assessment.net_benefit import NetBenefit as NetBenefit
 from .host.assessment.result import Assessment as Assessment
+from .host.assessment.result import Assessments as Assessments
+from .host.assessment.risk_groups import RiskGroups as RiskGroups
 from .host.base.errors import ExtrapolationWarning as ExtrapolationWarning
 from .host.base.errors import InputError as InputError
 from .host.base.errors import Note as Note

@@ -42,7 +42,7 @@ def test_normal_prior_agrees_with_quadrature(binary, method):
 @pytest.mark.parametrize("method", ["nuts", "laplace"])
 @pytest.mark.parametrize(
     ("prior", "level", "slope", "shape"),
-    [(None, 0.5, 0.4, 1), (rx.priors.Adaptive(0.15, 0.1, shape=2), 0.15, 0.1, 2)],
+    [(None, 0.5, 0.5, 1), (rx.priors.Adaptive(0.15, 0.1, shape=2), 0.15, 0.1, 2)],
     ids=["default", "a user's"],
 )
 def test_adaptive_prior_agrees_with_quadrature(binary, method, prior, level, slope, shape):

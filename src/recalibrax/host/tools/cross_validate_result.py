@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from recalibrax.core.forms import FORMS
+from recalibrax.host.assessment.measured import LINE_MEASURES
 from recalibrax.host.assessment.transition import each_category, lay_out
-from recalibrax.host.assessment.weighted import MEASURES, measure
+from recalibrax.host.assessment.weighted import measure
 from recalibrax.host.base.columns import Label
 from recalibrax.host.base.display import Readable, data_frame, note_lines, number, paragraph, percent, text_table
 from recalibrax.host.base.errors import Note
@@ -113,7 +114,7 @@ class CrossValidation(Readable):
 
         def lines(single: Predictions) -> dict[str, Estimate]:
             measured = measure(lay_out(single, self.outcome), ("large", "line"))
-            return {name: measured.estimate(name, self.losses.level) for name in MEASURES[:3]}
+            return {name: measured.estimate(name, self.losses.level) for name in LINE_MEASURES}
 
         return {
             name: {label: lines(single) for label, single in each_category(coded).items()}

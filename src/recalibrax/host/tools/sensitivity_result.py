@@ -115,6 +115,8 @@ class CensoringSensitivity(Readable):
             for i in shown
         ]
         ends = f"No conclusion changes for factors from {self.factors[0]:.3g} to {self.factors[-1]:.3g}."
+        if np.isnan(self.estimates.lower).any():
+            ends = "No tipping point was found, but some factors give no interval."
         points = [paragraph(f"Tipping point: {point}.", "  ") for point in self.tipping_points] or [ends]
         table = text_table(["", "factor", "estimate", "interval"], rows)
         return "\n".join([paragraph(title), table, *points, *note_lines(self.notes)])

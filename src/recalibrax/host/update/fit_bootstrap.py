@@ -37,6 +37,8 @@ class FitBootstrap(Bootstrap):
         True
     """
 
+    _remedy = "Use the Wald intervals, a simpler form or Firth's fit."
+
     def __init__(self, replicates: Replicates, record: FitRecord, jackknife: Jackknife) -> None:
         super().__init__(replicates, record.values, jackknife, record.level)
         self._record = record
