@@ -11,7 +11,6 @@ from recalibrax.host.data.from_columns import as_outcome
 from recalibrax.host.data.outcome import Outcome
 from recalibrax.host.data.predictions import Predictions, read_predictions
 from recalibrax.host.data.sites import weigh_for_sites
-from recalibrax.host.posterior.held_out import fold_predictions as fold_predictions
 from recalibrax.host.posterior.inference import infer
 from recalibrax.host.posterior.result import Posterior
 from recalibrax.host.posterior.sampling import METHODS, Method, Sampler
