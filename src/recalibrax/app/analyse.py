@@ -12,9 +12,9 @@ from recalibrax.app.sample import Sample, read_holdout, read_sample
 from recalibrax.app.wording import wording_of
 from recalibrax.host.assessment.assess import assess_coded
 from recalibrax.host.assessment.compare import compare, compare_subgroups
+from recalibrax.host.assessment.measured import MEASURES
 from recalibrax.host.assessment.result import Assessments
 from recalibrax.host.assessment.subgroups import split_outcome
-from recalibrax.host.assessment.weighted import MEASURES
 from recalibrax.host.base.checks import check_choice
 from recalibrax.host.base.errors import (
     ExtrapolationWarning,

@@ -110,16 +110,9 @@ class Analysis:
         """Every note once, under the first part that has it, in the configuration's words."""
         # Most notes do not name their category, so only those about the data as a whole are merged across parts.
         shared = {*self.outcome.notes, *self.coded.notes}
-        shared_codes = {note.code for note in shared}
         found = [(title, Note("not_estimable", reason)) for title, reason in self.failures.items()]
         found += [(title, note) for title, part in self._parts() if part is not None for note in part.notes]
-        # A comparison would say them again of each subgroup or horizon.
-        found += [
-            (title, note)
-            for title, comparison in self._comparisons()
-            for note in comparison.notes
-            if note.code not in shared_codes
-        ]
+        found += [(title, note) for title, each in self._comparisons() for note in each.notes_beyond(shared)]
         once: dict[object, tuple[str, Note]] = {}
         for title, note in found:
             key = note if note in shared or note.code in _SAID_ONCE else (title, note)

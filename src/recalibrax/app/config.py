@@ -8,6 +8,7 @@ import numpy as np
 from msgspec import Meta, field
 
 from recalibrax.app.files.cells import MISSING
+from recalibrax.core.form_name import FormName
 from recalibrax.host.base.errors import InputError, listing
 from recalibrax.host.base.labels import Label, meaning, spelt_as, to_code, unify
 from recalibrax.host.base.limits import MAX_CATEGORIES, MAX_REPLICATES, MAX_SEED
@@ -79,7 +80,7 @@ class CensoringSection(ConfigSection):
 class UpdateSection(ConfigSection):
     method: Literal["shrunk", "maximum_likelihood"] | None = None
     groups: str | None = None
-    form: Literal["intercept", "common", "diagonal", "full"] = "full"
+    form: FormName = "full"
     reference: Label | None = None
     structural: Labels = []
     floor: Annotated[float, Meta(gt=0, lt=0.5)] | None = None

@@ -16,7 +16,6 @@ from recalibrax.host.assessment.result import Assessment
 from recalibrax.host.base.columns import Label
 from recalibrax.host.base.estimates import Estimate
 from recalibrax.host.data.outcome import Outcome
-from recalibrax.host.model.design import NAMES
 from recalibrax.host.posterior.result import Posterior
 from recalibrax.host.tools.cross_validate import CrossValidation
 from recalibrax.host.update.evaluate import Evaluation
@@ -83,16 +82,15 @@ def versions(analysis: Analysis) -> dict[str, str]:
 
 
 def _cohort(sample: Sample, outcome: Outcome) -> Plain:
-    plan = outcome.subjects.censoring
     return {
         "rows_read": sample.rows_read,
         "left_out": dict(sample.left_out),
-        "subjects": int(outcome.kept.sum()),
+        "subjects": outcome.n_subjects,
         "unknown": outcome.n_unknown,
         "counts": outcome.counts,
-        "clusters": None if outcome.clusters is None else len(outcome.clusters.levels),
-        "censoring": plan.method,
-        "assumption": plan.assumption,
+        "clusters": outcome.n_clusters,
+        "censoring": outcome.censoring_method,
+        "assumption": outcome.censoring_assumption,
         "max_weight": outcome.max_weight,
         "effective_n": outcome.effective_n,
     }
@@ -114,14 +112,13 @@ def _bootstrap(analysis: Analysis, bootstrap: AssessmentBootstrap | FitBootstrap
 
 
 def _transition(analysis: Analysis, assessment: Assessment) -> Plain:
-    cohort = assessment.prepared.cohort
     groups = assessment.groups()
     return {
         "verdict": assessment.verdict(),
         "faults": assessment.faults,
-        "events": cohort.counts[1],
-        "observed": cohort.observed[1],
-        "mean_predicted": cohort.mean_predicted[1],
+        "events": assessment.n_events,
+        "observed": assessment.observed_risk,
+        "mean_predicted": assessment.mean_predicted,
         "measures": assessment,
         "test": assessment.test,
         "curvature_test": assessment.curvature_test,
@@ -135,25 +132,28 @@ def _transition(analysis: Analysis, assessment: Assessment) -> Plain:
     }
 
 
+def _form(model: Fit | Update | Posterior) -> Plain:
+    return {"form": model.form, "reference": model.reference, "destinations": model.destinations}
+
+
 def _coefficients(model: Fit | Posterior) -> Plain:
-    return {"form": model.form, "reference": model.reference, "destinations": model.destinations} | {
-        name: model[name] for name in NAMES
-    }
+    return _form(model) | {name: model[name] for name in model.record.layout.parts}
 
 
 def _shrunk(update: Update) -> Plain:
-    found: Plain = {"form": update.form, "reference": update.reference, "destinations": update.destinations}
-    found |= {"intercept": update.intercept, "slope": update.slope, "equation": update.equation(), "groups": None}
+    layout = update.record.layout
+    found = _form(update) | {name: layout.arrange(name, update.coefficients) for name in layout.parts}
+    found |= {"equation": update.equation(), "groups": None}
     if (sites := update.record.groups) is not None:
         own = np.flatnonzero(sites.sizes)
         found["groups"] = [sites.labels[code] for code in own]
-        found["by_group"] = {name: update.by_group(name)[own] for name in NAMES}
+        found["by_group"] = {name: update.by_group(name)[own] for name in layout.parts}
     return found
 
 
 def _update(analysis: Analysis, fit: Fit) -> Plain:
     return _coefficients(fit) | {
-        "verdict": fit.record.verdict(),
+        "verdict": fit.verdict(),
         "parameters": fit.parameters,
         "covariance": fit.covariance,
         "wald_test": fit.wald_test,
@@ -181,20 +181,22 @@ def _cross_validation(validation: CrossValidation) -> Plain:
 
 def _posterior(analysis: Analysis, drawn: Posterior) -> Plain:
     record = drawn.record
+    layout = record.layout
     scores = analysis.by_site
     found = _coefficients(drawn) | {
-        "probability_slope_below_1": None if drawn.form == "intercept" else drawn.probability_slope_below(),
+        "probability_slope_below_1": drawn.probability_slope_below() if layout.definition.has_slope else None,
         "prior": record.prior,
         "pull": record.pull,
         "adjustment": record.adjustment,
-        "diagnostics": record.diagnostics,
+        "diagnostics": drawn.diagnostics,
         "groups": None,
     }
     if (sites := record.groups) is not None:
         own = np.flatnonzero(sites.sizes)
         found["groups"] = [sites.labels[code] for code in own]
-        found["by_group"] = {name: Estimate(*(part[own] for part in drawn.by_group(name))) for name in NAMES}
-        found |= {part: {name: getattr(drawn, part)(name) for name in NAMES} for part in ("new_group", "spread")}
+        found["by_group"] = {name: Estimate(*(part[own] for part in drawn.by_group(name))) for name in layout.parts}
+        found["new_group"] = {name: drawn.new_group(name) for name in layout.parts}
+        found["spread"] = {name: drawn.spread(name) for name in layout.parts}
         found["performance"] = scores and {
             "log_loss": scores.log_loss,
             "brier": scores.brier,
@@ -233,8 +235,8 @@ def _comparisons(comparisons: Mapping[Label, Comparison]) -> dict[Label, Any]:
     return {
         label: {
             name: {
-                "subjects": each.prepared.cohort.n,
-                "events": each.prepared.cohort.counts[1],
+                "subjects": each.n,
+                "events": each.n_events,
                 "measures": each,
                 "minus_first": comparison.difference(name) if index else None,
             }

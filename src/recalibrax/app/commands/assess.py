@@ -8,7 +8,7 @@ from recalibrax.app.config import Config, DataSection, OutcomeSection, TargetSec
 from recalibrax.app.sample import read_sample
 from recalibrax.app.wording import AssessWording, wording_of
 from recalibrax.host.assessment.assess import assess
-from recalibrax.host.base.display import note_lines, without_notes
+from recalibrax.host.base.display import note_lines
 from recalibrax.host.base.errors import InputError
 from recalibrax.host.base.file_format import to_json
 
@@ -26,7 +26,7 @@ def execute(arguments: Namespace) -> None:
     if arguments.json:
         print(to_json({name: estimate._asdict() for name, estimate in assessment.items()}).decode(), end="")
     else:
-        print(without_notes(assessment.summary(), assessment.notes))
+        print(assessment.summary(notes=False))
     for line in note_lines(map(wording.note, [*sample.notes, *assessment.notes])):
         print(line, file=sys.stderr if arguments.json else sys.stdout)
 

@@ -175,7 +175,7 @@ def _before_and_after(ax: Axes, before: Assessment, after: Assessment, apparent:
 def _frame(ax: Axes, assessments: Sequence[Assessment], groups: int) -> None:
     """Equal axes, the diagonal, and a histogram of the first assessment's risks below zero."""
     first = assessments[0]
-    reach = [each.typical for each in (assessment.prepared for assessment in assessments)]
+    reach = [each.typical_risks for each in assessments]
     heights = [
         np.nan_to_num(each.curve(risks[1:-2]).value).max() for each, risks in zip(assessments, reach, strict=True)
     ]
@@ -184,7 +184,7 @@ def _frame(ax: Axes, assessments: Sequence[Assessment], groups: int) -> None:
     )
     top = min(1.0, 1.05 * top)
     ax.plot([0, top], [0, top], ":", color=GUIDE, lw=1, label="Ideal")
-    counts, edges = np.histogram(first.risks, 50, (0, top), weights=first.outcome.subjects.sampling[first.outcome.kept])
+    counts, edges = np.histogram(first.risks, 50, (0, top), weights=first.sampling_weights)
     ax.stairs(
         (0.85 * counts / counts.max() - 1) * _STRIP * top,
         edges,
@@ -208,10 +208,10 @@ def _curve(
     simultaneous: bool = False,
     bootstrap: AssessmentBootstrap | None = None,
 ) -> None:
-    if assessment.smooth is None:
+    if not assessment.has_curve:
         ax.plot([], [], " ", label=f"{label}: none for these data")
         return
-    typical = assessment.prepared.typical
+    typical = assessment.typical_risks
     risks = np.unique([*np.linspace(typical[0], typical[-1], 150), *typical[typical > 0]])
     value, _, *ends = assessment.curve(risks, simultaneous=simultaneous)
     lower, upper = ends if bootstrap is None else bootstrap.band(risks, simultaneous=simultaneous)

@@ -55,7 +55,7 @@ def forest(
         raise InputError(f"A forest plot needs the result of {feature('posterior')}, not {type(posterior).__name__}.")
     level = posterior.level if level is None else check_level(level)
     if parameter is not None:
-        check_choice("parameter", parameter, posterior.record.layout.names)
+        check_choice("parameter", parameter, posterior.parameters)
     shown = _by_site(posterior, parameter) if posterior.groups else _by_parameter(posterior, parameter)
     mean, _, lower, upper = estimate(shown.draws, level)
     count = len(shown.labels)
@@ -113,7 +113,7 @@ def predictive_check(check: PredictiveCheck, category: Label | None = None, *, a
 
 def _by_parameter(posterior: Posterior, parameter: str | None) -> _ForestRows:
     record = posterior.record
-    names = record.layout.names
+    names = posterior.parameters
     shown = range(len(names)) if parameter is None else [names.index(parameter)]
     departures = (record.values - record.layout.ideal)[..., shown]
     return _ForestRows([literal(names[index]) for index in shown], departures, "Departure from ideal")
@@ -125,7 +125,7 @@ def _by_site(posterior: Posterior, parameter: str | None) -> _ForestRows:
     assert sites is not None
     if len(sites.labels) > _MOST_GROUPS:
         raise InputError(f"A forest plot is limited to {_MOST_GROUPS} groups. Use `by_group` for the numbers.")
-    names = record.layout.names
+    names = posterior.parameters
     first_slope = int(record.layout.ideal.argmax())
     index = first_slope if parameter is None else names.index(parameter)
     own = np.flatnonzero(sites.sizes)

@@ -5,16 +5,11 @@ from collections.abc import Iterator
 from recalibrax.app.analysis import Analysis
 from recalibrax.app.config import as_list
 from recalibrax.app.report.words import category, in_a_series
+from recalibrax.core.forms import FORMS
 from recalibrax.host.base.display import percent
 from recalibrax.host.base.errors import plural
 from recalibrax.version import __version__
 
-_FORMS = {
-    "intercept": "an intercept for each outcome and the slopes fixed at 1",
-    "common": "an intercept for each outcome and one common slope",
-    "diagonal": "an intercept and a slope for each outcome",
-    "full": "an intercept for each outcome and a slope for each pair of outcomes",
-}
 _INTERVALS = {"percentile": "percentile", "bca": "BCa"}
 _SCHEMES = {"multinomial": "bootstrap", "poisson": "Poisson bootstrap", "bayesian": "Bayesian bootstrap"}
 
@@ -36,17 +31,17 @@ def _cohort(analysis: Analysis) -> Iterator[str]:
     outcome = analysis.sample.outcome
     coding = analysis.coded.coding
     outcomes = in_a_series([*map(category, analysis.transitions)])
-    subjects = plural(int(outcome.kept.sum()), "subject")
+    subjects = plural(outcome.n_subjects, "subject")
     yield f"We assessed predictions of {outcomes} ({outcome.target}) in {subjects}."
     if sample.left_out:
         yield f"We left out {in_a_series([f'{rows:,} ({reason})' for reason, rows in sample.left_out])}."
-    if outcome.target.kind == "first_transition" and len(outcome.subjects.status.levels) > 2:
+    if outcome.target.kind == "first_transition" and len(outcome.categories) > 2:
         yield "For each transition, a competing one counted as a non-event."
     if outcome.n_unknown:
-        plan = outcome.subjects.censoring
         yield (
             f"To allow for the {outcome.n_unknown:,} censored before the horizon, the others were weighted by the "
-            f"inverse of their probability of remaining uncensored ({plan.method}). {plan.assumption}"
+            f"inverse of their probability of remaining uncensored ({outcome.censoring_method}). "
+            f"{outcome.censoring_assumption}"
         )
     if analysis.config.data.sampling_weights:
         yield "All estimates used the sampling weights."
@@ -60,7 +55,7 @@ def _measures(analysis: Analysis) -> Iterator[str]:
         "calibration-in-the-large with the slope fixed at 1, the ratio of observed to expected risk, the Brier score "
         "and the AUC."
     )
-    if any(each.smooth is not None for each in analysis.transitions.values()):
+    if any(each.has_curve for each in analysis.transitions.values()):
         yield (
             "Calibration curves used a restricted cubic spline with four knots. Their distances from the diagonal "
             "(ICI, E50, E90 and Emax) are biased upward, so the lower limits inverted a simulated test."
@@ -74,7 +69,7 @@ def _measures(analysis: Analysis) -> Iterator[str]:
     if analysis.subgroups:
         yield _sentence(
             (f"We repeated the assessment by {in_a_series(list(analysis.subgroups))}", True),
-            (", refitting the censoring model in each subgroup", outcome.weighting.censoring is not None),
+            (", refitting the censoring model in each subgroup", outcome.censoring_is_estimated),
         )
     if analysis.horizons:
         horizons = [outcome.target.time(other.horizon) for other in analysis.config.horizons]
@@ -84,8 +79,8 @@ def _measures(analysis: Analysis) -> Iterator[str]:
 def _uncertainty(analysis: Analysis) -> Iterator[str]:
     plan = analysis.config.bootstrap
     outcome = analysis.sample.outcome
-    refitted = outcome.weighting.censoring is not None
-    clusters = 0 if outcome.clusters is None else len(outcome.clusters.levels)
+    refitted = outcome.censoring_is_estimated
+    clusters = outcome.n_clusters or 0
     yield _sentence(
         (f"Standard errors and {percent(analysis.config.level)} intervals came from the infinitesimal jackknife", True),
         (f" over {clusters:,} clusters", clusters),
@@ -107,15 +102,22 @@ def _uncertainty(analysis: Analysis) -> Iterator[str]:
         )
 
 
+def _model(analysis: Analysis) -> str:
+    reference, *destinations = analysis.coded.coding.categories
+    form = FORMS[analysis.config.update.form]
+    if len(destinations) > 1:
+        return (
+            f"multinomial logistic regression on the log-ratios of the predictions to that of {category(reference)}, "
+            f"with {form.description}"
+        )
+    if not form.is_linear:
+        return f"logistic regression on the logit of the prediction, with {form.description}"
+    return f"logistic recalibration of the {'intercept and slope' if form.has_slope else 'intercept'}"
+
+
 def _update(analysis: Analysis) -> Iterator[str]:
-    categories = analysis.coded.coding.categories
-    form = analysis.config.update.form
+    model = _model(analysis)
     drawn = analysis.posterior
-    if len(categories) == 2:
-        model = "logistic recalibration of the intercept" + ("" if form == "intercept" else " and slope")
-    else:
-        model = "multinomial logistic regression on the log-ratios of the predictions to that of "
-        model += f"{category(categories[0])}, with {_FORMS[form]}"
     if analysis.shrunk:
         yield _sentence(
             (f"We updated the predictions by {model}", True),
@@ -148,10 +150,10 @@ def _performance(analysis: Analysis) -> Iterator[str]:
                 True,
             ),
             (f" in {validation.fold.max() + 1}-fold cross-validation", True),
-            (", keeping clusters together", outcome.clusters is not None),
+            (", keeping clusters together", outcome.n_clusters),
             (", with the censoring weights of the whole cohort", outcome.n_unknown),
         )
     if analysis.by_site:
         yield "We cross-validated the Bayesian update within sites, and by leaving out each site in turn."
     if analysis.evaluation:
-        yield f"We scored the update in a holdout of {plural(int(analysis.evaluation.outcome.kept.sum()), 'subject')}."
+        yield f"We scored the update in a holdout of {plural(analysis.evaluation.outcome.n_subjects, 'subject')}."

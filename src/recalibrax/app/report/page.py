@@ -16,7 +16,7 @@ class Report:
     def __init__(self, analysis: Analysis) -> None:
         outcome = analysis.sample.outcome
         self.title = analysis.config.title or f"Calibration of the predictions in {analysis.sample.table.path.name}"
-        self.subtitle = f"{capital(str(outcome.target))}; {plural(int(outcome.kept.sum()), 'subject')}"
+        self.subtitle = f"{capital(str(outcome.target))}; {plural(outcome.n_subjects, 'subject')}"
         notes = [(part, f"{note} [{note.code}]") for part, note in analysis.notes()]
         record = [
             ("Versions", ", ".join(f"{name} {version}" for name, version in versions(analysis).items())),

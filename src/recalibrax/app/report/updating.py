@@ -1,6 +1,6 @@
 """The sections about the update: its equation, its posterior, and its performance on subjects that it has not seen."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 
 import numpy as np
@@ -13,22 +13,20 @@ from recalibrax.app.report.pictures import Picture
 from recalibrax.app.report.validation import flow, panel
 from recalibrax.app.report.words import (
     LOSSES,
-    MEASURES,
     candidate,
     capital,
     category,
     change,
     in_a_series,
-    scored_as,
+    measure_title,
     with_interval,
 )
 from recalibrax.host.base.display import number, percent, span
-from recalibrax.host.model.design import NAMES, Layout
 from recalibrax.host.model.equation import equation_caption, equation_lines
+from recalibrax.host.model.layout import Layout
 from recalibrax.host.posterior.performance import GroupPerformance
-from recalibrax.host.posterior.record import estimate
 from recalibrax.host.posterior.result import Posterior
-from recalibrax.host.tools.cross_validate import NO_UPDATE, SHRUNK, CrossValidation
+from recalibrax.host.tools.cross_validate_result import NO_UPDATE, POSTERIOR, SHRUNK, CrossValidation
 from recalibrax.host.update.fit import Fit
 from recalibrax.host.update.shrunk import Update
 
@@ -84,37 +82,26 @@ def _effect(analysis: Analysis, model: Fit | Update) -> Iterator[Block]:
 
 def _fit(analysis: Analysis, fit: Fit) -> Iterator[Block]:
     record = fit.record
-    layout = fit.record.layout
+    layout = record.layout
     bootstrap = analysis.fit_bootstrap
-    count = len(fit.destinations)
     how = "Firth's penalised likelihood" if record.firth else "maximum likelihood"
-    yield f"{capital(candidate(scored_as(fit.form, count), count))}, fitted by {how}."
+    yield f"{capital(layout.title)}, fitted by {how}."
     if analysis.saved_part == FIT:
-        yield equation(layout, record.values)
+        yield equation(layout, fit.coefficients)
     else:
         yield "These unshrunken coefficients are for inference. They are not the update that is saved."
-    columns = {
-        "Coefficient": layout.names,
-        "Estimate": [*map(number, record.values)],
-        "Ideal": [f"{value:g}" for value in layout.ideal],
-        "Standard error": [*map(number, record.uncertainty.se)],
-        f"{percent(fit.level)} interval": [*map(span, *record.bounds)],
-    }
+    interval = f"{percent(fit.level)} interval"
+    columns = fit.coefficient_table().columns("Coefficient", "Estimate", "Ideal", "Standard error", interval)
     if bootstrap:
-        ends = np.zeros((2, len(layout.names)))
-        for name in NAMES:  # back from the arranged intercepts and slopes to the free parameters
-            position = (
-                np.ravel(layout.arrange(name, np.arange(1.0, len(layout.names) + 1), spread=True)).astype(int) - 1
-            )
-            ends[:, position[position >= 0]] = np.reshape(analysis.interval(bootstrap, name), (2, -1))[:, position >= 0]
-        columns["Bootstrap"] = [*map(span, *ends)]
+        rows = bootstrap.rows(analysis.config.bootstrap.interval)
+        columns["Bootstrap"] = [span(row["lower"], row["upper"]) for row in rows]
     test = fit.lr_test or fit.wald_test
     yield _grid(columns, f"Test of ideal calibration: {test}." if test else "")
     if analysis.saved_part == FIT:
         yield from _effect(analysis, fit)
 
 
-def _grid(columns: dict[str, Sequence[str]], caption: str) -> Grid:
+def _grid(columns: Mapping[str, Sequence[str]], caption: str) -> Grid:
     return Grid(list(columns), list(zip(*columns.values(), strict=True)), caption)
 
 
@@ -141,9 +128,8 @@ def _cross_validation(analysis: Analysis, validation: CrossValidation) -> Iterat
     yield Grid(
         ["Update", "Log loss", "Change", "Brier score", "Change"], rows, caption, names.index(validation.recommended)
     )
-    shown = dict.fromkeys(
-        [NO_UPDATE, SHRUNK, validation.recommended, scored_as(analysis.config.update.form, count), "posterior"]
-    )
+    configured = Layout(analysis.config.update.form, analysis.coded.coding).canonical.name
+    shown = dict.fromkeys([NO_UPDATE, SHRUNK, validation.recommended, configured, POSTERIOR])
     rows = [
         [
             f"{category(label)}: {candidate(name, count)}",
@@ -157,13 +143,12 @@ def _cross_validation(analysis: Analysis, validation: CrossValidation) -> Iterat
         "Pooled over the folds. An update's held-out predictions are nearly right on average by construction; only "
         "independent data can test that."
     )
-    yield Grid(["Held-out calibration", *(MEASURES[key][0] for key in _HELD_OUT)], rows, caption)
+    yield Grid(["Held-out calibration", *map(measure_title, _HELD_OUT)], rows, caption)
 
 
 def _posterior(analysis: Analysis, drawn: Posterior) -> Iterator[Block]:
     record = drawn.record
-    layout = drawn.record.layout
-    mean, spread, *ends = estimate(record.values, drawn.level)
+    layout = record.layout
     share = record.pull.share
     rules = in_a_series([_RULES[rule] for rule in sorted(set(record.adjustment))])
     if len(set(record.adjustment)) > 1:
@@ -173,28 +158,23 @@ def _posterior(analysis: Analysis, drawn: Posterior) -> Iterator[Block]:
         [
             ("Prior", f"{capital(record.prior)}.{pull} Shrinkage flatters a model, so judge it by Calibration, above."),
             ("Likelihood", f"{capital(rules)}."),
-            ("Inference", f"{capital(str(record.diagnostics))}."),
+            ("Inference", f"{capital(str(drawn.diagnostics))}."),
         ]
     )
-    lines, caption = equation(layout, mean)
+    lines, caption = equation(layout, drawn.coefficients)
     which = "These are the average site's" if drawn.groups else "These are"
     yield EquationBlock(
         lines, f"{caption} {which} posterior means; the saved update averages q over the draws instead."
     )
-    columns = {
-        "Coefficient": layout.names,
-        "Mean": [*map(number, mean)],
-        "Ideal": [f"{value:g}" for value in layout.ideal],
-        "SD": [*map(number, spread)],
-        f"{percent(drawn.level)} credible interval": [*map(span, *ends)],
-        "Chance below ideal": [f"{share:.3f}" for share in (record.values < layout.ideal).mean((0, 1))],
-    }
+    interval = f"{percent(drawn.level)} credible interval"
+    columns = drawn.coefficient_table().columns("Coefficient", "Mean", "Ideal", "SD", interval)
+    columns["Chance below ideal"] = [f"{chance:.3f}" for chance in (record.values < layout.ideal).mean((0, 1))]
     if record.groups is not None:
         columns["SD between sites"] = [*map(number, record.groups.spread.mean((0, 1)))]
     yield _grid(columns, "")
     if drawn.groups and len(drawn.groups) <= _MOST_SITES:
         for own, row in enumerate(layout.basis):
-            names = [layout.names[entry.argmax()] for entry in row[[0, own + 1]] if entry.any()]
+            names = [drawn.parameters[entry.argmax()] for entry in row[[0, own + 1]] if entry.any()]
             size = (4.7, 1.1 + 0.21 * (len(drawn.groups) + 2))
             yield Picture(partial(_forests, drawn, names), "Each site's update, partially pooled.", size, len(names))
     if analysis.by_site:
@@ -238,7 +218,7 @@ def _holdout(analysis: Analysis) -> Iterator[Block]:
     ]
     rows += [
         [
-            f"{MEASURES[key][0]}: {category(label)}",
+            f"{measure_title(key)}: {category(label)}",
             *(with_interval(stage[label][key]) for stage in (evaluation.before, evaluation.after)),
             "",
         ]

@@ -10,7 +10,7 @@ from recalibrax import plots
 from recalibrax.app.analysis import Analysis
 from recalibrax.app.report.blocks import Beside, Block, Grid, ReportSection
 from recalibrax.app.report.pictures import Picture
-from recalibrax.app.report.words import MEASURES, category, risk_of, with_interval
+from recalibrax.app.report.words import IDEALS, category, in_report_order, measure_title, risk_of, with_interval
 from recalibrax.app.sample import Sample
 from recalibrax.host.assessment.compare import Comparison
 from recalibrax.host.assessment.result import Assessment
@@ -25,17 +25,15 @@ _MOST_PANELS = 12
 def cohort(analysis: Analysis) -> ReportSection:
     sample = analysis.sample
     outcome = analysis.outcome
-    plan = outcome.subjects.censoring
     rows = []
     for label, each in analysis.transitions.items():
-        found = each.prepared.cohort
-        low, high = found.predicted_range[:, 1]
+        low, high = each.predicted_range
         rows.append(
             [
                 category(label),
-                f"{found.counts[1]:,}",
-                share(found.observed[1]),
-                share(found.mean_predicted[1]),
+                f"{each.n_events:,}",
+                share(each.observed_risk),
+                share(each.mean_predicted),
                 f"{share(low)} to {share(high)}",
             ]
         )
@@ -44,7 +42,9 @@ def cohort(analysis: Analysis) -> ReportSection:
         if outcome.is_plain
         else "The observed risk is weighted, so it is not the share of the events among the subjects."
     )
-    censoring = f"Censoring: {plan.method}. {plan.assumption}" if plan.assumption else "Every outcome is known."
+    censoring = "Every outcome is known."
+    if outcome.censoring_assumption:
+        censoring = f"Censoring: {outcome.censoring_method}. {outcome.censoring_assumption}"
     if outcome.max_weight > 1 + UNIT_WEIGHT:
         censoring += f" The largest weight is {outcome.max_weight:.2f},"
         censoring += f" and the effective sample size is {outcome.effective_n:,.0f}."
@@ -57,10 +57,10 @@ def cohort(analysis: Analysis) -> ReportSection:
 
 def flow(sample: Sample) -> Grid:
     outcome = sample.outcome
-    clusters = "" if outcome.clusters is None else f", in {len(outcome.clusters.levels):,} clusters"
+    clusters = "" if outcome.n_clusters is None else f", in {outcome.n_clusters:,} clusters"
     steps = [(f"Rows in {sample.table.path.name}", sample.rows_read)]
     steps += [(f"Left out: {reason}", rows) for reason, rows in sample.left_out]
-    steps += [(f"Analysed{clusters}", int(outcome.kept.sum()))]
+    steps += [(f"Analysed{clusters}", outcome.n_subjects)]
     analysed = len(steps) - 1
     if outcome.n_unknown:
         steps += [("Censored before the horizon, so of unknown status", outcome.n_unknown)]
@@ -90,9 +90,9 @@ def _transition(analysis: Analysis, assessment: Assessment) -> Beside:
     if bootstrap:
         header.append("Bootstrap")
     rows = []
-    for name, (title, ideal) in MEASURES.items():
+    for name in in_report_order(list(assessment)):
         value, _, *ends = assessment[name]
-        rows.append([title, number(value), ideal, span(*ends)])
+        rows.append([measure_title(name), number(value), IDEALS.get(name, ""), span(*ends)])
         if bootstrap:
             rows[-1].append(span(*analysis.interval(bootstrap, name)) if name in bootstrap.draws else "")
     tests = {
@@ -129,13 +129,10 @@ def _compared(by: str, comparisons: Mapping[Label, Comparison], after: Mapping[L
 
 def _comparison_grid(by: str, comparison: Comparison, after: Comparison | None) -> Grid:
     first, *others = comparison
-    header = [f"{risk_of(comparison[first])}, by {by}", "Subjects", "Events", *(MEASURES[key][0] for key in _COMPARED)]
+    header = [f"{risk_of(comparison[first])}, by {by}", "Subjects", "Events", *map(measure_title, _COMPARED)]
     rows = []
     for name, each in comparison.items():
-        cohort = each.prepared.cohort
-        rows.append(
-            [str(name), f"{cohort.n:,}", f"{cohort.counts[1]:,}", *(with_interval(each[key]) for key in _COMPARED)]
-        )
+        rows.append([str(name), f"{each.n:,}", f"{each.n_events:,}", *(with_interval(each[key]) for key in _COMPARED)])
     for name in others:
         difference = comparison.difference(name)
         rows.append([f"{name} minus {first}", "", "", *(with_interval(difference[key]) for key in _COMPARED)])

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from recalibrax.app.analysis import FIT, POSTERIOR, UPDATE, Analysis, SubgroupComparisons
 from recalibrax.app.report.blocks import Items, ReportSection
-from recalibrax.app.report.words import candidate, in_a_series, risk_of, scored_as
+from recalibrax.app.report.words import candidate, in_a_series, risk_of
+from recalibrax.host.assessment.heterogeneity import nothing_found_sentence
 from recalibrax.host.assessment.result import Assessment
 from recalibrax.host.base.columns import Label
 from recalibrax.host.base.display import share
@@ -37,18 +38,20 @@ def verdicts(analysis: Analysis) -> Iterator[tuple[str, str]]:
 
 
 def _transition(assessment: Assessment) -> str:
-    cohort = assessment.prepared.cohort
-    events = f"{plural(cohort.counts[1], 'event')}"
+    events = plural(assessment.n_events, "event")
     if "level" in assessment.faults:
         return f"{assessment.verdict()} That rests on {events}."
-    means = f"On average {share(cohort.mean_predicted[1])} was predicted and {share(cohort.observed[1])} observed"
+    means = (
+        f"On average {share(assessment.mean_predicted)} was predicted and {share(assessment.observed_risk)} observed"
+    )
     return f"{means} ({events}). {assessment.verdict()}"
 
 
 def _subgroups(subgroups: SubgroupComparisons, label: Label, whole: Assessment) -> str:
-    before, after = subgroups.before[label], subgroups.after.get(label)
+    before = subgroups.before[label]
+    after = subgroups.after.get(label)
     found = before.findings(whole.faults)
-    text = " ".join(found) or "These data show no difference between the subgroups, and no fault of one alone."
+    text = " ".join(found) or nothing_found_sentence(before.heterogeneity, whole.faults)
     if after is None or not (found or whole.faults):
         return with_caveat(text, before.notes)
     # No update repairs a shape, so that would only be said twice.
@@ -106,17 +109,16 @@ def _held_out_advice(analysis: Analysis) -> str:
 
 def _saved(analysis: Analysis) -> str:
     model = analysis.model
-    count = len(analysis.coded.coding.categories) - 1
     if model is None:
         return f"There is none. {analysis.failures[analysis.saved_part]}"
-    form = scored_as(model.form, count)
+    layout = model.record.layout
     what, name = {
         UPDATE: ("the shrunken update", SHRUNK),
         POSTERIOR: ("the posterior", "posterior"),
-        FIT: ("the unshrunken fit that the configuration asks for", form),
+        FIT: ("the unshrunken fit that the configuration asks for", layout.canonical.name),
     }[analysis.saved_part]
     sites = f", for each of {len(model.groups)} sites" if model.groups else ""
-    text = f"recalibration.json holds {what} ({candidate(form, count)}){sites}."
+    text = f"recalibration.json holds {what} ({layout.title}){sites}."
     if analysis.cross_validation is None:
         return text
     if analysis.saved_part == FIT and analysis.config.update.firth:

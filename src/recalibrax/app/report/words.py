@@ -1,26 +1,49 @@
 """The report's names for things, and its way of writing numbers."""
 
 import math
+from collections.abc import Collection
 
+from recalibrax.core.forms import FORMS
 from recalibrax.host.assessment.result import Assessment
 from recalibrax.host.base.columns import Label
 from recalibrax.host.base.estimates import Estimate
 from recalibrax.host.base.target import NONE
+from recalibrax.host.tools.cross_validate_result import NO_UPDATE, POSTERIOR, SEPARATE, SHRUNK
 
-MEASURES = {  # the name, and the ideal value if there is one
-    "slope": ("Calibration slope", "1"),
-    "intercept": ("Intercept, with that slope", "0"),
-    "calibration_in_the_large": ("Calibration-in-the-large", "0"),
-    "observed_expected": ("Observed / expected", "1"),
-    "ici": ("Mean distance (ICI)", "0"),
-    "e50": ("Median distance (E50)", "0"),
-    "e90": ("90th percentile (E90)", "0"),
-    "emax": ("Largest distance (Emax)", "0"),
-    "auc": ("AUC", ""),
-    "brier": ("Brier score", ""),
-    "ipa": ("Scaled Brier score (IPA)", ""),
+_MEASURE_TITLES = {  # in the report's order
+    "slope": "Calibration slope",
+    "intercept": "Intercept, with that slope",
+    "calibration_in_the_large": "Calibration-in-the-large",
+    "observed_expected": "Observed / expected",
+    "ici": "Mean distance (ICI)",
+    "e50": "Median distance (E50)",
+    "e90": "90th percentile (E90)",
+    "emax": "Largest distance (Emax)",
+    "auc": "AUC",
+    "brier": "Brier score",
+    "ipa": "Scaled Brier score (IPA)",
+}
+IDEALS = {
+    **dict.fromkeys(["slope", "observed_expected"], "1"),
+    **dict.fromkeys(["intercept", "calibration_in_the_large", "ici", "e50", "e90", "emax"], "0"),
 }
 LOSSES = {"log_loss": "Log loss", "brier": "Brier score"}
+_CANDIDATES = {  # those of a cross-validation that are not forms
+    NO_UPDATE: "no update",
+    SHRUNK: "shrunken update",
+    SEPARATE: "separate fits, renormalised",
+    POSTERIOR: "posterior",
+}
+
+
+def measure_title(name: str) -> str:
+    """A measure that has no title here goes by its name."""
+    return _MEASURE_TITLES.get(name, capital(name.replace("_", " ")))
+
+
+def in_report_order(measures: Collection[str]) -> list[str]:
+    """Those that have no title come last."""
+    return [name for name in dict.fromkeys([*_MEASURE_TITLES, *measures]) if name in measures]
 
 
 def category(label: Label) -> str:
@@ -37,20 +60,7 @@ def risk_of(assessment: Assessment) -> str:
 
 def candidate(name: str, destinations: int) -> str:
     """A form of update, or another entry in the cross-validation."""
-    if name == "full" and destinations == 1:
-        return "intercept and slope"
-    return {
-        "none": "no update",
-        "intercept": "intercepts only" if destinations > 1 else "intercept only",
-        "shrunk": "shrunken update",
-        "separate": "separate fits, renormalised",
-        "posterior": "posterior",
-    }.get(name, f"{name} form")
-
-
-def scored_as(form: str, destinations: int) -> str:
-    """With one destination, the three forms that have a slope are one model."""
-    return "full" if destinations == 1 and form != "intercept" else form
+    return FORMS[name].title(destinations) if name in FORMS else _CANDIDATES[name]
 
 
 def with_interval(estimate: Estimate) -> str:

@@ -1,6 +1,6 @@
 """The result of `compare`."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import cached_property
 from typing import Any, Literal
 
@@ -71,6 +71,10 @@ class Comparison(ByLabel[Assessment]):
     @property
     def notes(self) -> tuple[Note, ...]:
         """Those about the cohort as a whole, then each part's own."""
+        return self.notes_beyond(())
+
+    def notes_beyond(self, known: Collection[Note]) -> tuple[Note, ...]:
+        """The `notes`, without those that only repeat a `known` one, such as the notes of the undivided cohort."""
         shared = list(self._whole.notes)
         if self.what == "horizon":  # the others are only the first horizon's
             shared = [note for note in shared if note.code == RISKS_FALL]
@@ -78,9 +82,9 @@ class Comparison(ByLabel[Assessment]):
             Note(note.code, f"{self.what.capitalize()} {name}: {note.template}")
             for name, each in self.items()
             for note in each.notes
-            if note not in shared
+            if note not in shared and note not in known
         ]
-        return (*shared, *own)
+        return (*(note for note in shared if note not in known), *own)
 
     @cached_property
     def heterogeneity(self) -> dict[FaultName, Test | None]:

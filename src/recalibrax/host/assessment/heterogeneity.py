@@ -72,17 +72,20 @@ def own_sentences(parts: Mapping[Label, Assessment], explained: Collection[Fault
     return sentences
 
 
-def nothing_found_sentence(tests: Mapping[FaultName, Test | None]) -> str:
-    """It claims no likeness that was not tested."""
+def nothing_found_sentence(tests: Mapping[FaultName, Test | None], shared: Collection[FaultName] = ()) -> str:
+    """It claims no likeness that was not tested, and does not deny the faults that are `shared` with the cohort."""
     tested = [fault for fault, test in tests.items() if test]
     untested = [fault for fault, test in tests.items() if not test]
+    opening = "These data show no fault in a subgroup"
+    if shared:
+        opening += " beyond what the whole cohort has"
     if not untested:
-        return "These data show no fault in a subgroup, and no difference between them."
+        return f"{opening}, and no difference between them."
     if not tested:
-        return "These data show no fault in a subgroup, and allow no test of a difference between subgroups."
+        return f"{opening}, and allow no test of a difference between subgroups."
     return (
-        f"These data show no fault in a subgroup, and no difference in {' or '.join(tested)} between them. They allow "
-        f"no test of a difference in {' or '.join(untested)}."
+        f"{opening}, and no difference in {' or '.join(tested)} between them. They allow no test of a difference in "
+        f"{' or '.join(untested)}."
     )
 
 

@@ -308,8 +308,12 @@ class Assessment(Readable, Mapping[str, Estimate]):
         """A tidy pandas frame: category, measure, value, se, lower, upper."""
         return data_frame(self.rows())
 
-    def summary(self) -> str:
-        """The text that is printed: the cohort, the measures, the tests, the verdict and the notes."""
+    def summary(self, *, notes: bool = True) -> str:
+        """The text that is printed: the cohort, the measures, the tests, the verdict and the notes.
+
+        Args:
+            notes: False leaves out the notes, for a caller that shows them elsewhere.
+        """
         title = f"Calibration of the risk of {self.event}"
         if self.estimator == "pseudo":
             title += f", by pseudo-values with the {self.link} link"
@@ -319,7 +323,10 @@ class Assessment(Readable, Mapping[str, Estimate]):
         tests = {"ideal calibration": self.test, "a straight line": self.curvature_test}
         test_lines = [f"Test of {name}: {test}" for name, test in tests.items() if test]
         verdict = paragraph(self.verdict())
-        return "\n".join([title, *cohort, "", table, *test_lines, "", verdict, *note_lines(self.notes)])
+        lines = [title, *cohort, "", table, *test_lines, "", verdict]
+        if notes:
+            lines += note_lines(self.notes)
+        return "\n".join(lines)
 
     @cached_property
     def smooth(self) -> Curve | None:

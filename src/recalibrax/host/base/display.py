@@ -84,11 +84,6 @@ def note_lines(notes: Iterable[Note]) -> list[str]:
     return [paragraph(f"Note ({note.code}): {note}", "  ") for note in notes]
 
 
-def without_notes(summary: str, notes: Iterable[Note]) -> str:
-    """A summary that ends in the `note_lines` of these notes, without them."""
-    return summary.removesuffix("\n".join(["", *note_lines(notes)]))
-
-
 def number(value: float) -> str:
     if math.isnan(value):
         return "n/a"

@@ -108,11 +108,12 @@ class Bootstrap(Readable):
         lower, upper = self._all_ends(name, level, method).errors
         return self._arrange(name, lower, spread=True), self._arrange(name, upper, spread=True)
 
-    def rows(self) -> list[dict[str, Any]]:
-        """The rows of `to_frame`, as dictionaries."""
+    def rows(self, method: IntervalMethod = "percentile") -> list[dict[str, Any]]:
+        """The rows of `to_frame`, as dictionaries, with intervals by the `method` that `interval` takes."""
+        check_choice("method", method, intervals.METHODS)
         rows = []
         for title, position in self._rows():
-            (lower, upper), errors = self._ends(position, self.level, "percentile")
+            (lower, upper), errors = self._ends(position, self.level, method)
             draws = self._successful(position)
             se = draws.std(ddof=1) if len(draws) > 1 and not np.isnan(lower) else np.nan
             estimate = Estimate(self._estimates[position], se, lower, upper)

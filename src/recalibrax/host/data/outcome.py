@@ -62,9 +62,24 @@ class Outcome(Readable, HoldsDeviceArrays):
         return len(self.weights)
 
     @property
+    def n_subjects(self) -> int:
+        """The number of rows that are analysed: all but those of sampling weight 0."""
+        return int(self.kept.sum())
+
+    @property
+    def n_clusters(self) -> int | None:
+        """The number of clusters among those rows, or None if the subjects are independent."""
+        return None if self.clusters is None else len(self.clusters.levels)
+
+    @property
     def n_unknown(self) -> int:
         """The number censored before the horizon."""
         return int((self.kept & (self.subjects.status.codes == UNKNOWN)).sum())
+
+    @property
+    def categories(self) -> tuple[Label, ...]:
+        """The labels that `category` may hold. Some may not have been observed by the horizon."""
+        return tuple(self.subjects.status.levels)
 
     @property
     def category(self) -> np.ndarray:
@@ -113,6 +128,21 @@ class Outcome(Readable, HoldsDeviceArrays):
             return None
         count = effective_count(np.bincount(self.clusters.codes, self.subjects.sampling))
         return count if count < FEW_CLUSTERS else None
+
+    @property
+    def censoring_method(self) -> str:
+        """How the weights were made, as a phrase for a report."""
+        return self.subjects.censoring.method
+
+    @property
+    def censoring_assumption(self) -> str:
+        """What must hold for the weights to be right, as a sentence. It is empty if every outcome is known."""
+        return self.subjects.censoring.assumption
+
+    @property
+    def censoring_is_estimated(self) -> bool:
+        """Whether the weights come from a fitted model, which standard errors include and a bootstrap refits."""
+        return self.weighting.censoring is not None
 
     @property
     def censoring_notes(self) -> tuple[Note, ...]:
@@ -190,9 +220,9 @@ class Outcome(Readable, HoldsDeviceArrays):
         ]
         lines = [
             f"Outcome: {self.target}",
-            f"{plural(int(self.kept.sum()), 'subject')}, {self.n_unknown:,} censored before the horizon",
+            f"{plural(self.n_subjects, 'subject')}, {self.n_unknown:,} censored before the horizon",
             text_table(["category", "subjects", "weighted share"], table),
-            f"Censoring: {self.subjects.censoring.method}",
+            f"Censoring: {self.censoring_method}",
         ]
         if self.subjects.censoring.by_risk and self.risk_groups is None:
             lines.append("Until there are predictions, these figures use no groups.")
