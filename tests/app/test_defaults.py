@@ -77,3 +77,29 @@ def test_separate_risks_are_each_assessed_and_have_no_joint_update(run, tmp_path
     assert results["transitions"]["death"]["mean_predicted"] == pytest.approx(cohort["p_death"].mean())
     assert "sum to 1 or more in 5 rows" in results["verdict"]["The saved update"]
     assert not (tmp_path / "out" / "recalibration.json").exists()
+
+
+def test_the_verdict_claims_no_likeness_that_was_not_tested(run, cohort):
+    results = run(cohort.assign(sex=["X"] + ["F"] * 3999), '[subgroups]\ncolumns = "sex"')
+    verdict = results["verdict"]["Risk of outcome 1, by sex"]
+    assert "beyond what the whole cohort has, and allow no test of a difference" in verdict
+
+
+def test_a_subgroup_keeps_its_own_notes_and_repeats_none_of_the_cohorts(run, cohort):
+    cohort["w"] = [30, 1, 0, 0] + [1] * 3996
+    cohort.loc[4, "p"] = 0
+    config = CONFIG.replace("[outcome]", 'sampling_weights = "w"\n[outcome]')
+    notes = run(cohort, '[subgroups]\ncolumns = "sex"\n[update]\nfloor = 0.001', config)["notes"]
+    cohorts, womens = (note for note in notes if note["code"] == "large_weights")
+    assert cohorts["part"] == "Data"
+    assert womens["message"].startswith("Subgroup F: The largest weight")
+    assert {"left_out", "floor"} <= {note["code"] for note in notes if note["part"] == "Data"}
+    assert {"left_out", "floor"}.isdisjoint(note["code"] for note in notes if note["part"] != "Data")
+
+
+def test_the_page_shows_a_setting_as_code_and_escapes_the_rest(run, cohort, tmp_path):
+    run(cohort.replace({"sex": {"F": "<i>"}}), '[subgroups]\ncolumns = "sex"')
+    page = (tmp_path / "out" / "report.html").read_text("utf-8")
+    assert page.startswith("<!DOCTYPE html>")
+    assert "<code>update.groups = &#39;sex&#39;</code>" in page
+    assert "<i>" not in page
