@@ -184,7 +184,7 @@ class AssessWording(ConfigWording):
         >>> print(AssessWording().setting("censored", [0, "lost to follow-up"]))
         --censored 0 'lost to follow-up'
         """
-        if (name, value) == ("form", "intercept"):
+        if name == "form":  # an assessment suggests a form only as a way to do without the slope
             return "calibration-in-the-large alone"
         if name not in ASSESS_OPTIONS:
             return super().setting(name, value)

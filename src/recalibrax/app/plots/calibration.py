@@ -8,9 +8,10 @@ import numpy as np
 from matplotlib import pyplot
 from matplotlib.axes import Axes
 
+from recalibrax.app.naming import category
 from recalibrax.app.plots.style import COLOURS, DASHES, GUIDE, axes, literal
 from recalibrax.host.assessment.bootstrap import AssessmentBootstrap
-from recalibrax.host.assessment.result import Assessment
+from recalibrax.host.assessment.result import Assessment, Assessments
 from recalibrax.host.base.columns import Column
 from recalibrax.host.base.display import percent
 from recalibrax.host.base.errors import InputError
@@ -96,12 +97,13 @@ def panel(
     grid = _grid(len(assessments)) if axs is None else np.ravel(np.array(axs, object))
     if len(grid) < len(assessments):
         raise InputError(f"{argument('axs')} holds {len(grid)} axes, and {len(assessments)} are needed.")
+    by_category = isinstance(result, Evaluation | Assessment | Assessments)
     for index, (ax, (label, assessment)) in enumerate(zip(grid, assessments.items(), strict=False)):
         if isinstance(result, Evaluation):
             _before_and_after(axes(ax), assessment, result.after[label], result.apparent)
         else:
             calibration(assessment, ax=ax, groups=groups)
-        ax.set_title(literal(label))
+        ax.set_title(literal(category(label) if by_category else label))
         if index:
             ax.get_legend().remove()
     return grid
@@ -146,7 +148,7 @@ def decision_curve(
     ax.axhline(0, color="black", lw=0.8, label="Treat none")
     top = max(benefit.model.upper.max(), benefit.treat_all.value.max(), 0.01)
     ax.set(
-        xlabel=f"Threshold for the risk of {literal(assessment.event)}",
+        xlabel=f"Threshold for the risk of {literal(category(assessment.event))}",
         ylabel="Net benefit",
         xlim=(0, thresholds.max()),
         ylim=(-0.2 * top, 1.1 * top),
@@ -194,7 +196,7 @@ def _frame(ax: Axes, assessments: Sequence[Assessment], groups: int) -> None:
         alpha=0.6,
     )
     ax.set(xlim=(0, top), ylim=(-_STRIP * top, top), aspect="equal")
-    ax.set(xlabel=f"Predicted risk of {literal(first.event)}", ylabel="Observed risk")
+    ax.set(xlabel=f"Predicted risk of {literal(category(first.event))}", ylabel="Observed risk")
     ax.set_yticks([tick for tick in ax.get_xticks() if 0 <= tick <= top])
     ax.spines["left"].set_bounds(0, top)
 

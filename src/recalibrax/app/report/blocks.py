@@ -1,6 +1,6 @@
 """What a report is made of. The page and the terminal show the same blocks."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from recalibrax.app.report.pictures import Picture
@@ -12,6 +12,7 @@ class Grid(NamedTuple):
     rows: Sequence[Sequence[str]]
     caption: str = ""
     marked: int | None = None  # a row to draw the eye to
+    stacked: bool = False  # on the page, each interval goes under its estimate, so that many columns fit
 
 
 class EquationBlock(NamedTuple):
@@ -40,6 +41,11 @@ class ReportSection(NamedTuple):
     title: str
     blocks: Sequence[Block]
     printed: bool = True  # in the terminal too
+
+
+def grid_of(columns: Mapping[str, Sequence[str]], caption: str = "") -> Grid:
+    """From the cells under each heading."""
+    return Grid(list(columns), list(zip(*columns.values(), strict=True)), caption)
 
 
 def as_text(blocks: Iterable[Block]) -> str:

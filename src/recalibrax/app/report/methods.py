@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from recalibrax.app.analysis import Analysis
 from recalibrax.app.config import as_list
-from recalibrax.app.report.words import category, in_a_series
+from recalibrax.app.naming import category
+from recalibrax.app.report.words import in_a_series
 from recalibrax.core.forms import FORMS
 from recalibrax.host.base.display import percent
 from recalibrax.host.base.errors import plural

@@ -1,6 +1,6 @@
 """The sections about the update: its equation, its posterior, and its performance on subjects that it has not seen."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 import numpy as np
@@ -8,14 +8,14 @@ from matplotlib.axes import Axes
 
 from recalibrax import plots
 from recalibrax.app.analysis import CROSS_VALIDATION, FIT, UPDATE, Analysis
-from recalibrax.app.report.blocks import Block, EquationBlock, Grid, Items, ReportSection
+from recalibrax.app.naming import category
+from recalibrax.app.report.blocks import Block, EquationBlock, Grid, Items, ReportSection, grid_of
 from recalibrax.app.report.pictures import Picture
 from recalibrax.app.report.validation import flow, panel
 from recalibrax.app.report.words import (
     LOSSES,
     candidate,
     capital,
-    category,
     change,
     in_a_series,
     measure_title,
@@ -96,13 +96,9 @@ def _fit(analysis: Analysis, fit: Fit) -> Iterator[Block]:
         rows = bootstrap.rows(analysis.config.bootstrap.interval)
         columns["Bootstrap"] = [span(row["lower"], row["upper"]) for row in rows]
     test = fit.lr_test or fit.wald_test
-    yield _grid(columns, f"Test of ideal calibration: {test}." if test else "")
+    yield grid_of(columns, f"Test of ideal calibration: {test}." if test else "")
     if analysis.saved_part == FIT:
         yield from _effect(analysis, fit)
-
-
-def _grid(columns: Mapping[str, Sequence[str]], caption: str) -> Grid:
-    return Grid(list(columns), list(zip(*columns.values(), strict=True)), caption)
 
 
 def _cross_validation(analysis: Analysis, validation: CrossValidation) -> Iterator[Block]:
@@ -171,7 +167,7 @@ def _posterior(analysis: Analysis, drawn: Posterior) -> Iterator[Block]:
     columns["Chance below ideal"] = [f"{chance:.3f}" for chance in (record.values < layout.ideal).mean((0, 1))]
     if record.groups is not None:
         columns["SD between sites"] = [*map(number, record.groups.spread.mean((0, 1)))]
-    yield _grid(columns, "")
+    yield grid_of(columns)
     if drawn.groups and len(drawn.groups) <= _MOST_SITES:
         for own, row in enumerate(layout.basis):
             names = [drawn.parameters[entry.argmax()] for entry in row[[0, own + 1]] if entry.any()]

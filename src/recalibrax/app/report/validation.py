@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
-from itertools import zip_longest
 
 from matplotlib.axes import Axes
 
 from recalibrax import plots
 from recalibrax.app.analysis import Analysis
-from recalibrax.app.report.blocks import Beside, Block, Grid, ReportSection
+from recalibrax.app.naming import category
+from recalibrax.app.report.blocks import Beside, Block, Grid, ReportSection, grid_of
 from recalibrax.app.report.pictures import Picture
-from recalibrax.app.report.words import IDEALS, category, in_report_order, measure_title, risk_of, with_interval
+from recalibrax.app.report.words import IDEALS, in_report_order, measure_title, risk_of, with_interval
 from recalibrax.app.sample import Sample
 from recalibrax.host.assessment.compare import Comparison
 from recalibrax.host.assessment.result import Assessment
@@ -109,7 +109,9 @@ def comparisons(analysis: Analysis) -> Iterator[ReportSection]:
         block for column, each in analysis.subgroups.items() for block in _compared(column, each.before, each.after)
     ]
     if blocks:
-        lead = "Before any update, except where a column says otherwise. Censoring is estimated within each subgroup."
+        lead = "Before any update, except where a column says otherwise."
+        if analysis.outcome.censoring_is_estimated:
+            lead += " Censoring is estimated within each subgroup."
         yield ReportSection("Subgroups", [lead, *blocks])
     if analysis.horizons:
         unit = analysis.config.target.time_unit
@@ -123,25 +125,29 @@ def _compared(by: str, comparisons: Mapping[Label, Comparison], after: Mapping[L
     for label, comparison in comparisons.items():
         yield _comparison_grid(by, comparison, after.get(label))
         if len(comparison) <= _MOST_PANELS:
-            caption = f"Calibration for {category(label)}, by {by}."
+            caption = f"Calibration for {category(label)}, by {by}. Each panel has its own scale."
             yield Picture(partial(panel, comparison), caption, (3.3, 3.7), len(comparison))
 
 
 def _comparison_grid(by: str, comparison: Comparison, after: Comparison | None) -> Grid:
     first, *others = comparison
-    header = [f"{risk_of(comparison[first])}, by {by}", "Subjects", "Events", *map(measure_title, _COMPARED)]
-    rows = []
-    for name, each in comparison.items():
-        rows.append([str(name), f"{each.n:,}", f"{each.n_events:,}", *(with_interval(each[key]) for key in _COMPARED)])
-    for name in others:
-        difference = comparison.difference(name)
-        rows.append([f"{name} minus {first}", "", "", *(with_interval(difference[key]) for key in _COMPARED)])
-    if after is not None:
-        header.append("O/E after the update")
-        ratios = [with_interval(after[name]["observed_expected"]) for name in comparison]
-        rows = [[*row, ratio] for row, ratio in zip_longest(rows, ratios, fillvalue="")]
+    differences = {f"{name} minus {first}": comparison.difference(name) for name in others}
+    blanks = ["" for _ in differences]
+    columns = {
+        f"{risk_of(comparison[first])}, by {by}": [*map(str, comparison), *differences],
+        "Subjects": [f"{each.n:,}" for each in comparison.values()] + blanks,
+        "Events": [f"{each.n_events:,}" for each in comparison.values()] + blanks,
+    }
+    for key in _COMPARED:
+        columns[measure_title(key)] = [
+            with_interval(each[key]) for each in (*comparison.values(), *differences.values())
+        ]
+        if key == "observed_expected" and after is not None:
+            columns["O/E after the update"] = [with_interval(after[name][key]) for name in comparison] + blanks
     caption = f"Estimates with {percent(comparison.level)} intervals, not adjusted for the number of comparisons."
-    return Grid(header, rows, caption)
+    if comparison.what == "subgroup":
+        caption += " The verdict is adjusted, so it may pass over an interval that narrowly misses the ideal."
+    return grid_of(columns, caption)._replace(stacked=True)
 
 
 def panel(result: object, axs: Sequence[Axes]) -> None:

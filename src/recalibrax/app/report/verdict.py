@@ -41,10 +41,9 @@ def _transition(assessment: Assessment) -> str:
     events = plural(assessment.n_events, "event")
     if "level" in assessment.faults:
         return f"{assessment.verdict()} That rests on {events}."
-    means = (
-        f"On average {share(assessment.mean_predicted)} was predicted and {share(assessment.observed_risk)} observed"
-    )
-    return f"{means} ({events}). {assessment.verdict()}"
+    predicted = share(assessment.mean_predicted)
+    observed = share(assessment.observed_risk)
+    return f"On average {predicted} was predicted and {observed} observed ({events}). {assessment.verdict()}"
 
 
 def _subgroups(subgroups: SubgroupComparisons, label: Label, whole: Assessment) -> str:
@@ -81,7 +80,7 @@ def _advice(analysis: Analysis) -> str:
         return advice
     key = "posterior.groups" if analysis.config.posterior else "update.groups"
     method = " with `update.method = 'shrunk'`" if analysis.saved_part == FIT else ""
-    overall = f" For the cohort as a whole: {advice}" if advice else ""
+    overall = f" For the cohort as a whole, {advice[0].lower()}{advice[1:]}" if advice else ""
     return (
         f"Not with the saved update, which leaves the gap by {in_a_series(gaps)}. To give each subgroup an update of "
         f"its own, set `{key} = {gaps[0]!r}`{method}.{overall}"

@@ -3,11 +3,10 @@
 import math
 from collections.abc import Collection
 
+from recalibrax.app.naming import category
 from recalibrax.core.forms import FORMS
 from recalibrax.host.assessment.result import Assessment
-from recalibrax.host.base.columns import Label
 from recalibrax.host.base.estimates import Estimate
-from recalibrax.host.base.target import NONE
 from recalibrax.host.tools.cross_validate_result import NO_UPDATE, POSTERIOR, SEPARATE, SHRUNK
 
 _MEASURE_TITLES = {  # in the report's order
@@ -44,13 +43,6 @@ def measure_title(name: str) -> str:
 def in_report_order(measures: Collection[str]) -> list[str]:
     """Those that have no title come last."""
     return [name for name in dict.fromkeys([*_MEASURE_TITLES, *measures]) if name in measures]
-
-
-def category(label: Label) -> str:
-    """A bare 1 or True would not read as the name of an outcome."""
-    if label == NONE:
-        return "no transition"
-    return label if isinstance(label, str) else f"outcome {label}"
 
 
 def risk_of(assessment: Assessment) -> str:

@@ -90,9 +90,9 @@ class AssessmentBootstrap(Bootstrap):
                 lower, upper = self._curve.band(draws, risks, level, simultaneous)
         return lower, upper
 
-    def rows(self) -> list[dict[str, Any]]:
+    def rows(self, method: IntervalMethod = "percentile") -> list[dict[str, Any]]:
         """The rows of `to_frame`, as dictionaries."""
-        return [{"category": self.event, **row} for row in super().rows()]
+        return [{"category": self.event, **row} for row in super().rows(method)]
 
     def _title(self) -> str:
         return f"Bootstrap for {self.event}"
