@@ -179,7 +179,7 @@ def test_the_default_update_is_saved_even_where_maximum_likelihood_has_no_estima
 def test_the_remedy_for_no_estimate_is_in_the_configurations_words(cli, tmp_path):
     cohort = MGUS2.assign(event=MGUS2["event"].replace("progression", "death"))
     finished = cli(*command(tmp_path, QUICK + "[cross_validation]\nfolds = 0", cohort))
-    assert "the default `update.method`" in written(tmp_path / "out")[1]
+    assert "the default <code>update.method</code>" in written(tmp_path / "out")[1]
     assert not re.search(r"\brx\.", finished.out)
 
 
