@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
-from itertools import zip_longest
 
 from matplotlib.axes import Axes
 
 from recalibrax import plots
 from recalibrax.app.analysis import Analysis
-from recalibrax.app.report.blocks import Beside, Block, Grid, ReportSection
+from recalibrax.app.naming import category
+from recalibrax.app.report.blocks import Beside, Block, Grid, ReportSection, grid_of
 from recalibrax.app.report.pictures import Picture
-from recalibrax.app.report.words import MEASURES, category, risk_of, with_interval
+from recalibrax.app.report.words import IDEALS, in_report_order, measure_title, risk_of, with_interval
 from recalibrax.app.sample import Sample
 from recalibrax.host.assessment.compare import Comparison
 from recalibrax.host.assessment.result import Assessment
@@ -25,17 +25,15 @@ _MOST_PANELS = 12
 def cohort(analysis: Analysis) -> ReportSection:
     sample = analysis.sample
     outcome = analysis.outcome
-    plan = outcome.subjects.censoring
     rows = []
     for label, each in analysis.transitions.items():
-        found = each.prepared.cohort
-        low, high = found.predicted_range[:, 1]
+        low, high = each.predicted_range
         rows.append(
             [
                 category(label),
-                f"{found.counts[1]:,}",
-                share(found.observed[1]),
-                share(found.mean_predicted[1]),
+                f"{each.n_events:,}",
+                share(each.observed_risk),
+                share(each.mean_predicted),
                 f"{share(low)} to {share(high)}",
             ]
         )
@@ -44,7 +42,9 @@ def cohort(analysis: Analysis) -> ReportSection:
         if outcome.is_plain
         else "The observed risk is weighted, so it is not the share of the events among the subjects."
     )
-    censoring = f"Censoring: {plan.method}. {plan.assumption}" if plan.assumption else "Every outcome is known."
+    censoring = "Every outcome is known."
+    if outcome.censoring_assumption:
+        censoring = f"Censoring: {outcome.censoring_method}. {outcome.censoring_assumption}"
     if outcome.max_weight > 1 + UNIT_WEIGHT:
         censoring += f" The largest weight is {outcome.max_weight:.2f},"
         censoring += f" and the effective sample size is {outcome.effective_n:,.0f}."
@@ -57,10 +57,10 @@ def cohort(analysis: Analysis) -> ReportSection:
 
 def flow(sample: Sample) -> Grid:
     outcome = sample.outcome
-    clusters = "" if outcome.clusters is None else f", in {len(outcome.clusters.levels):,} clusters"
+    clusters = "" if outcome.n_clusters is None else f", in {outcome.n_clusters:,} clusters"
     steps = [(f"Rows in {sample.table.path.name}", sample.rows_read)]
     steps += [(f"Left out: {reason}", rows) for reason, rows in sample.left_out]
-    steps += [(f"Analysed{clusters}", int(outcome.kept.sum()))]
+    steps += [(f"Analysed{clusters}", outcome.n_subjects)]
     analysed = len(steps) - 1
     if outcome.n_unknown:
         steps += [("Censored before the horizon, so of unknown status", outcome.n_unknown)]
@@ -90,9 +90,9 @@ def _transition(analysis: Analysis, assessment: Assessment) -> Beside:
     if bootstrap:
         header.append("Bootstrap")
     rows = []
-    for name, (title, ideal) in MEASURES.items():
+    for name in in_report_order(list(assessment)):
         value, _, *ends = assessment[name]
-        rows.append([title, number(value), ideal, span(*ends)])
+        rows.append([measure_title(name), number(value), IDEALS.get(name, ""), span(*ends)])
         if bootstrap:
             rows[-1].append(span(*analysis.interval(bootstrap, name)) if name in bootstrap.draws else "")
     tests = {
@@ -109,7 +109,9 @@ def comparisons(analysis: Analysis) -> Iterator[ReportSection]:
         block for column, each in analysis.subgroups.items() for block in _compared(column, each.before, each.after)
     ]
     if blocks:
-        lead = "Before any update, except where a column says otherwise. Censoring is estimated within each subgroup."
+        lead = "Before any update, except where a column says otherwise."
+        if analysis.outcome.censoring_is_estimated:
+            lead += " Censoring is estimated within each subgroup."
         yield ReportSection("Subgroups", [lead, *blocks])
     if analysis.horizons:
         unit = analysis.config.target.time_unit
@@ -123,28 +125,29 @@ def _compared(by: str, comparisons: Mapping[Label, Comparison], after: Mapping[L
     for label, comparison in comparisons.items():
         yield _comparison_grid(by, comparison, after.get(label))
         if len(comparison) <= _MOST_PANELS:
-            caption = f"Calibration for {category(label)}, by {by}."
+            caption = f"Calibration for {category(label)}, by {by}. Each panel has its own scale."
             yield Picture(partial(panel, comparison), caption, (3.3, 3.7), len(comparison))
 
 
 def _comparison_grid(by: str, comparison: Comparison, after: Comparison | None) -> Grid:
     first, *others = comparison
-    header = [f"{risk_of(comparison[first])}, by {by}", "Subjects", "Events", *(MEASURES[key][0] for key in _COMPARED)]
-    rows = []
-    for name, each in comparison.items():
-        cohort = each.prepared.cohort
-        rows.append(
-            [str(name), f"{cohort.n:,}", f"{cohort.counts[1]:,}", *(with_interval(each[key]) for key in _COMPARED)]
-        )
-    for name in others:
-        difference = comparison.difference(name)
-        rows.append([f"{name} minus {first}", "", "", *(with_interval(difference[key]) for key in _COMPARED)])
-    if after is not None:
-        header.append("O/E after the update")
-        ratios = [with_interval(after[name]["observed_expected"]) for name in comparison]
-        rows = [[*row, ratio] for row, ratio in zip_longest(rows, ratios, fillvalue="")]
+    differences = {f"{name} minus {first}": comparison.difference(name) for name in others}
+    blanks = ["" for _ in differences]
+    columns = {
+        f"{risk_of(comparison[first])}, by {by}": [*map(str, comparison), *differences],
+        "Subjects": [f"{each.n:,}" for each in comparison.values()] + blanks,
+        "Events": [f"{each.n_events:,}" for each in comparison.values()] + blanks,
+    }
+    for key in _COMPARED:
+        columns[measure_title(key)] = [
+            with_interval(each[key]) for each in (*comparison.values(), *differences.values())
+        ]
+        if key == "observed_expected" and after is not None:
+            columns["O/E after the update"] = [with_interval(after[name][key]) for name in comparison] + blanks
     caption = f"Estimates with {percent(comparison.level)} intervals, not adjusted for the number of comparisons."
-    return Grid(header, rows, caption)
+    if comparison.what == "subgroup":
+        caption += " The verdict is adjusted, so it may pass over an interval that narrowly misses the ideal."
+    return grid_of(columns, caption)._replace(stacked=True)
 
 
 def panel(result: object, axs: Sequence[Axes]) -> None:
