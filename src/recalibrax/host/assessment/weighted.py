@@ -7,7 +7,6 @@ from recalibrax.core.estimate import hold
 from recalibrax.core.statistics import Parameters
 from recalibrax.core.status import Status
 from recalibrax.host.assessment.floors import floored_uncertainty
-from recalibrax.host.assessment.measured import MEASURES as MEASURES
 from recalibrax.host.assessment.measured import PARTS, Measured, NestedFit, gather
 from recalibrax.host.assessment.spline import FREE
 from recalibrax.host.assessment.transition import PreparedTransition

@@ -51,6 +51,7 @@ class ByLabel(Readable, Mapping[Any, Result]):
         return len(self._results)
 
     def rows(self) -> list[dict[str, Any]]:
+        """A plain mapping for each estimate, as in `to_frame`."""
         return [row for result in self.values() for row in result.rows()]
 
     def to_frame(self) -> Any:
@@ -58,6 +59,7 @@ class ByLabel(Readable, Mapping[Any, Result]):
         return data_frame(self.rows())
 
     def summary(self) -> str:
+        """Each result's summary in turn, which is also how the mapping prints."""
         return "\n\n".join(result.summary() for result in self.values())
 
 

@@ -18,7 +18,6 @@ from recalibrax.host.base.runtime import compiled, in_float64, put
 from recalibrax.host.base.terms import feature
 from recalibrax.host.data.outcome import Outcome
 from recalibrax.host.data.predictions import Predictions
-from recalibrax.host.model.layout import NAMES as NAMES
 from recalibrax.host.model.layout import Layout
 
 maximum_likelihood = compiled(estimate.fit)
