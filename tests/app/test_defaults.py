@@ -8,6 +8,7 @@ import pytest
 from scipy.special import expit
 
 import recalibrax as rx
+from recalibrax.app.datasets import FOLDER
 
 CONFIG = '[data]\nfile = "cohort.csv"\n[outcome]\ncolumn = "y"\n[predictions]\n1 = "p"\n[bootstrap]\nreplicates = 0\n'
 
@@ -103,3 +104,12 @@ def test_the_page_shows_a_setting_as_code_and_escapes_the_rest(run, cohort, tmp_
     assert page.startswith("<!DOCTYPE html>")
     assert "<code>update.groups = &#39;sex&#39;</code>" in page
     assert "<i>" not in page
+
+
+@pytest.mark.parametrize(("option", "model"), [([], None), (["--censoring-model", "kaplan_meier"], rx.KaplanMeier())])
+def test_assess_uses_the_default_weights_unless_one_curve_is_named(cli, option, model):
+    columns = ["--risk", "p_death", "--outcome", "event", "--event", "death", "--time", "time", "--horizon", 120]
+    printed = json.loads(cli("assess", FOLDER / "mgus2.csv", *columns, "--json", *option).out)
+    cohort = rx.datasets.mgus2()
+    outcome = rx.first_transition(cohort["time"], cohort["event"], horizon=120, censoring=model)
+    assert printed["slope"]["value"] == pytest.approx(rx.recalibrate(cohort["p_death"], outcome, event="death").slope)

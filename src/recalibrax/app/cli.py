@@ -96,6 +96,11 @@ def parser() -> argparse.ArgumentParser:
         ("--ignore", "COLUMN", "columns that only look like repeated ids, imputations or entry times"),
     ):
         assess.add_argument(option, nargs="+", action="extend", default=[], metavar=metavar, help=purpose)
+    assess.add_argument(
+        "--censoring-model",
+        choices=("by_risk", "kaplan_meier"),
+        help="a censoring curve for each group of predicted risk (the default), or one for all",
+    )
     assess.add_argument("--cluster", metavar="COLUMN", help="rows that are not independent share a value")
     assess.add_argument("--sampling-weights", metavar="COLUMN")
     assess.add_argument("--floor", type=float, metavar="P", help="keep the risks this far from 0 and 1")

@@ -94,6 +94,7 @@ _ASSESS_PHRASES = {
     "posterior": "recalibrax run with a [posterior] section",
     "cross_validate": "recalibrax run",
     "assess": "recalibrax assess",
+    "ByRisk": "--censoring-model by_risk",
     "Cox": "recalibrax run and a Cox model in [censoring]",
     "first_transition": "--time and --horizon",
     "drop_missing": "--drop-missing",

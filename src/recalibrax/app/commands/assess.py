@@ -4,7 +4,7 @@ import sys
 from argparse import Namespace
 from pathlib import Path
 
-from recalibrax.app.config import Config, DataSection, OutcomeSection, TargetSection
+from recalibrax.app.config import CensoringSection, Config, DataSection, OutcomeSection, TargetSection
 from recalibrax.app.sample import read_sample
 from recalibrax.app.wording import AssessWording, wording_of
 from recalibrax.host.assessment.assess import assess
@@ -49,7 +49,9 @@ def _config_of(arguments: Namespace) -> Config:
         missing=arguments.missing,
     )
     predictions = {arguments.event or "1": arguments.risk}
-    return Config(data, predictions, target=TargetSection(horizon=arguments.horizon), outcome=outcome)
+    target = TargetSection(horizon=arguments.horizon)
+    censoring = CensoringSection(arguments.censoring_model) if arguments.censoring_model else CensoringSection()
+    return Config(data, predictions, target=target, outcome=outcome, censoring=censoring)
 
 
 def _check_together(arguments: Namespace) -> None:
@@ -61,5 +63,7 @@ def _check_together(arguments: Namespace) -> None:
             raise InputError("--complete states that no time is needed, so give it or --time.")
     elif arguments.censored is not None:
         raise InputError(f"--censored {needs_time}.")
+    elif arguments.censoring_model is not None:
+        raise InputError(f"--censoring-model {needs_time}.")
     elif arguments.horizon is not None and not arguments.complete:
         raise InputError(f"--horizon {needs_time}, or --complete if everyone's outcome by then is known.")
