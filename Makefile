@@ -43,7 +43,7 @@ benchmark-gpu: $(BIN)/recalibrax
 	$(BIN)/python benchmarks/scale.py --gpu
 
 studies: $(BIN)/recalibrax
-	$(BIN)/python examples/coverage_study.py --out $(OUT)/coverage
+	$(BIN)/python examples/coverage_study.py --out $(OUT)/coverage --scale 0.5
 	$(BIN)/python examples/defaults_study.py
 	$(BIN)/python examples/posterior_study.py
 

@@ -13,6 +13,7 @@ import warnings
 from functools import partial
 from pathlib import Path
 
+import jax
 import numpy as np
 import pandas as pd
 from scipy.special import expit, logit
@@ -127,6 +128,7 @@ def run_cell(part, design, n, options, deadline):
     cohorts = max(2, round(options.scale * COHORTS[part][n]))
     missing = range(len(path.read_text().splitlines()) if path.exists() else 0, cohorts)
     if missing:
+        jax.clear_caches()  # thousands of compiled programs would exhaust a process's memory maps
         with path.open("a", buffering=1) as file:
             for row in PARTS[part](design, n, missing, [options.seed, list(DESIGNS).index(design), n]):
                 file.write(json.dumps({name: float(value) for name, value in row.items()}) + "\n")

@@ -1,5 +1,6 @@
 import os
 import tempfile
+from pathlib import Path
 
 import jax
 import matplotlib
@@ -20,6 +21,14 @@ def pytest_configure(config):
     # JAX has already read the environment.
     jax.config.update("jax_compilation_cache_dir", os.environ["JAX_COMPILATION_CACHE_DIR"])
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+
+
+@pytest.fixture(autouse=True, scope="module")
+def spare_memory_maps():
+    """Every compiled program holds some, and Linux allows a process 65,530."""
+    maps = Path("/proc/self/maps")
+    if maps.exists() and maps.read_bytes().count(b"\n") > 35_000:
+        jax.clear_caches()
 
 
 @pytest.fixture
