@@ -23,11 +23,11 @@ class Problem:
         self.z = np.log(p[:, 1:] / p[:, :1])
         self.x = cohort.covariates[order]
         self.cluster = None if cohort.cluster is None else cohort.cluster[order]
-        # The risk set of a censoring starts at the first censoring tied with it.
-        positions = np.flatnonzero(self.lost)
-        self.risk_set = positions[np.searchsorted(time[order][positions], time[order][positions])]
         self.beta = np.zeros(self.x.shape[1])
         if censoring == "cox":
+            # The risk set of a censoring starts at the first censoring tied with it.
+            positions = np.flatnonzero(self.lost)
+            self.risk_set = positions[np.searchsorted(time[order][positions], time[order][positions])]
             self.beta = self.cox(np.ones(self.n))[0]
 
     def counts(self, rng):
