@@ -66,7 +66,7 @@ def test_calibrated_sites_with_unequal_censoring_get_no_update():
     with jax.enable_x64(True):
         design = build_design(data.coded, data.outcome, "full")
         [last] = adjust_by_jackknife(data.coded, design, data.outcome, [np.flatnonzero(site == 11)])
-    stretch = data.report @ last.stretch @ np.linalg.inv(data.report)
+    stretch = data.report.matrix @ last.stretch @ np.linalg.inv(data.report.matrix)
     information = -last.power * stretch.T @ alone.hessian @ stretch
     assert np.linalg.inv(information) == pytest.approx(alone.covariance, rel=1e-6)
 
