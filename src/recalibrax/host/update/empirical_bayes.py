@@ -1,8 +1,6 @@
 """The posterior mode of an update, with the scales of its prior learned from the Laplace evidence."""
 
-from collections.abc import Callable
-from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import numpy as np
@@ -66,33 +64,34 @@ def _alternate(likelihood: GroupedLikelihood, prior: Hierarchy) -> tuple[Mode, n
     """The mode given the scales, then the scales given the likelihood's expansion there, until neither moves."""
     groups, count = likelihood.shift.shape
     quadratic = Quadratic(np.zeros((groups, count)), np.zeros((groups, count, count)))  # type: ignore[arg-type]
-    correlations = np.eye(prior.size)
-    overall = correlations[: prior.overall.size, : prior.overall.size]
-    overall[overall == 0] = CORRELATION
-    evidence = partial(_evidence_at, np.linalg.inv(correlations), prior)
+    precision = _latent_precision(prior)
     latent = np.full(prior.size, _WIDE_START)
     mode = None
     for _ in range(_MOST_ROUNDS):
-        (_, roots), _ = evidence(quadratic, latent)
+        (_, roots), _ = _evidence(latent, precision, prior, quadratic)
         earlier = mode
         mode = find_mode(likelihood, roots, earlier)
         if earlier is not None and np.abs(np.asarray(mode.theta) - np.asarray(earlier.theta)).max() < _SETTLED:
             break
         quadratic = jax.device_get(mode.quadratic)
-        latent = _best_scales(partial(evidence, quadratic), latent)
+        latent = _best_scales(latent, precision, prior, quadratic)
     assert mode is not None
     return mode, latent
 
 
-def _evidence_at(precision: np.ndarray, prior: Hierarchy, quadratic: Quadratic, latent: np.ndarray) -> Any:
-    return _evidence(latent, precision, prior, quadratic)
+def _latent_precision(prior: Hierarchy) -> np.ndarray:
+    """The overall scales are correlated, and those between sites independent."""
+    correlations = np.eye(prior.size)
+    correlations[: prior.overall.size, : prior.overall.size] = CORRELATION
+    np.fill_diagonal(correlations, 1)
+    return np.linalg.inv(correlations)
 
 
-def _best_scales(evidence: Callable[[np.ndarray], Any], start: np.ndarray) -> np.ndarray:
+def _best_scales(start: np.ndarray, precision: np.ndarray, prior: Hierarchy, quadratic: Quadratic) -> np.ndarray:
     from scipy.optimize import minimize
 
     def loss(latent: np.ndarray) -> tuple[float, np.ndarray]:
-        (value, _), gradient = evidence(latent)
+        (value, _), gradient = _evidence(latent, precision, prior, quadratic)
         return -float(value), -np.asarray(gradient)
 
     options = {"ftol": _EVIDENCE_ROUNDING, "gtol": _SETTLED}
